@@ -1,0 +1,2 @@
+lake: ../../lakes/gowalla-standard
+interactions: {path: ../../../shared/data/gowalla-standard/interactions.parquet}

@@ -1,0 +1,3 @@
+from ra_ngcf.cli import app
+
+app(prog_name="ra-ngcf")

@@ -1,0 +1,210 @@
+"""The command line. Each command imports its stage when it runs, so that help and config errors are instant."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ra_ngcf.errors import UserError, reported
+
+if TYPE_CHECKING:
+    from ra_ngcf.config import Config
+
+app = typer.Typer(
+    help="A location-aware recommender. Start with `ra-ngcf demo`, or with `ra-ngcf init FILE...` and `ra-ngcf run`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+DEFAULT_CONFIG = Path("config.yaml")
+File = Annotated[Path, typer.Option("--config", metavar="FILE", help="The YAML config.")]
+Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: scoring.k=10.")]
+BuildId = Annotated[str | None, typer.Option(help="Default: the latest complete build.")]
+ModelId = Annotated[str | None, typer.Option(help="Default: the latest model.")]
+Workers = Annotated[int | None, typer.Option(help="Horovod workers. Default: train.workers.")]
+Day = Annotated[
+    datetime | None, typer.Option("--date", formats=["%Y-%m-%d"], help="Includes all of that day, in UTC. Default: today.")
+]
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(function)
+    def guarded(**options: Any) -> None:
+        with reported():
+            function(**options)
+
+    return app.command()(guarded)
+
+
+def _load(file: Path, sets: list[str] | None, workers: int | None = None) -> "Config":
+    from ra_ngcf.config_file import load
+
+    return load(file, [*(sets or []), *([] if workers is None else [f"train.workers={workers}"])])
+
+
+def _day(given: datetime | None) -> date:
+    return (given or datetime.now(UTC)).date()
+
+
+@command
+def demo(folder: Annotated[Path, typer.Argument()] = Path("demo"), sets: Sets = None) -> None:
+    """Generate a dataset, and run everything on it."""
+    from ra_ngcf.stages.demo import demo
+
+    demo(folder, sets or [], _day(None))
+
+
+@command
+def init(files: list[str], output: Annotated[Path, typer.Option("--output", "--config")] = DEFAULT_CONFIG) -> None:
+    """Look at your files, and write a config to start from."""
+    from ra_ngcf.stages.init import init
+
+    init(files, output)
+
+
+@command
+def run(file: File = DEFAULT_CONFIG, sets: Sets = None, day: Day = None, workers: Workers = None) -> None:
+    """All five stages, from files to recommendations."""
+    config = _load(file, sets, workers)
+    from ra_ngcf.stages.run import run
+
+    run(config, _day(day))
+
+
+@command
+def build_graph(file: File = DEFAULT_CONFIG, sets: Sets = None) -> None:
+    """Inputs to regions, edge lists and the location-item matrix."""
+    config = _load(file, sets)
+    from ra_ngcf.stages.build_graph import build_graph
+
+    build_graph(config)
+
+
+@command
+def train(file: File = DEFAULT_CONFIG, sets: Sets = None, workers: Workers = None, build_id: BuildId = None) -> None:
+    """Train the graph model. After a kill, the same command resumes."""
+    config = _load(file, sets, workers)
+    from ra_ngcf.stages.launch import launch
+
+    launch(config, build_id)
+
+
+@command
+def build_item_models(file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: BuildId = None, model_id: ModelId = None) -> None:
+    """Cluster the locations, and fit an item-item model for each."""
+    config = _load(file, sets)
+    from ra_ngcf.stages.build_item_models import build_item_models
+
+    build_item_models(config, build_id, model_id)
+
+
+@command
+def evaluate(file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: BuildId = None, model_id: ModelId = None) -> None:
+    """Fit and measure the blend, write the report, and publish."""
+    config = _load(file, sets)
+    from ra_ngcf.stages.evaluate import evaluate
+
+    evaluate(config, model_id, build_id)
+
+
+@command
+def score(
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+    day: Day = None,
+    model_id: Annotated[str | None, typer.Option(help="Default: the published model.")] = None,
+) -> None:
+    """Write every user's list for a date."""
+    config = _load(file, sets)
+    from ra_ngcf.stages.score import score
+
+    score(config, _day(day), model_id)
+
+
+@command
+def publish(model_id: str, file: File = DEFAULT_CONFIG, sets: Sets = None) -> None:
+    """Go back to an earlier model."""
+    config = _load(file, sets)
+    from ra_ngcf.lake.catalog import Catalog
+
+    Catalog(config).publish(model_id)
+    print(f"Published {model_id}")
+
+
+@command
+def recommend(
+    user: Annotated[str | None, typer.Argument()] = None,
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+    visited: Annotated[list[str] | None, typer.Option(metavar="ITEM", help="Repeat it, or use commas.")] = None,
+    near: Annotated[str | None, typer.Option(metavar="LAT,LON")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """A user's latest list; with --visited or --near, one ranked now."""
+    config = _load(file, sets)
+    from ra_ngcf import console
+    from ra_ngcf.api import Recommender
+
+    recommender = Recommender(config)
+    if visited or near:
+        items = [item for given in visited or [] for item in ([given] if recommender.knows(given) else given.split(","))]
+        found, title = recommender.rank(user, [item.strip() for item in items], _point(near)), "Ranked now"
+    elif user:
+        found = recommender.latest(user)
+        title = f"The list of {found[0].run_date}"
+    else:
+        raise UserError("Name a user, or give --visited or --near.")
+    if as_json:
+        return print(json.dumps([dataclasses.asdict(each) for each in found], default=str, indent=2))
+    rows = [[each.rank, each.item_id, each.score, each.source, each.reason] for each in found]
+    console.table(title, ["rank", "item_id", "score", "source", "reason"], rows)
+
+
+def _point(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        latitude, longitude = map(float, text.split(","))
+    except ValueError:
+        raise UserError(f"--near takes LAT,LON, such as 41.88,-87.63, not '{text}'.") from None
+    return latitude, longitude
+
+
+@command
+def predict(
+    pairs: Annotated[str, typer.Argument(help="A file with user_id and item_id.")],
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+    output: Annotated[Path | None, typer.Option(help="A .csv or .parquet file. Default: print CSV.")] = None,
+) -> None:
+    """Predict the ratings of given pairs."""
+    config = _load(file, sets)
+    from ra_ngcf.stages.predict import predict
+
+    predict(config, pairs, output)
+
+
+@command
+def experiment(file: Path, sets: Sets = None) -> None:
+    """Run variants over seeds, into tables and figures."""
+    from ra_ngcf.experiments.plan import load
+
+    plan = load(file, sets or [])
+    from ra_ngcf.stages.experiment import experiment
+
+    experiment(plan)
+
+
+@command
+def status(file: File = DEFAULT_CONFIG, sets: Sets = None) -> None:
+    """The set-up's health, and what the lake holds."""
+    from ra_ngcf.stages.status import status
+
+    status(_load(file, sets) if file.exists() or file != DEFAULT_CONFIG else None)

@@ -1,0 +1,329 @@
+"""Every setting, with its default and its help. docs/configuration.md is generated from these classes."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+MAX_K = 1000
+MAX_REGION_LEVELS = 8
+
+
+def _resolve(path: str, info: ValidationInfo) -> str:
+    if "://" in path and not path.startswith("file://"):
+        return path.rstrip("/")
+    folder = (info.context or {}).get("folder", Path.cwd())
+    return str((folder / Path(path.removeprefix("file://")).expanduser()).resolve())
+
+
+Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class Source(Section):
+    """A table of the user's."""
+
+    required: ClassVar[tuple[str, ...]]
+    optional: ClassVar[tuple[str, ...]]
+
+    path: Location
+    """A file, folder or glob, local or `s3a://`."""
+    columns: dict[str, str | None] = {}
+    """Our name → the file's, where it is not recognised. `null` ignores a column."""
+    where: str | None = None
+    """A Spark SQL condition on the file's columns; other rows are left out."""
+    format: Literal["csv", "json", "parquet", "delta"] | None = None
+    """Found from the content by default. `csv` is any delimited text; `json` is JSON Lines."""
+    delimiter: str | None = Field(None, min_length=1)
+    """Found from the header by default."""
+    quote: str = Field('"', max_length=1)
+    """The quote character of delimited text; `""` where quotes are plain text."""
+    names: list[str] | None = None
+    """The names of the leading columns, for a file with no header."""
+    encoding: str | None = None
+    """UTF-8, UTF-16 and Windows-1252 are found by default."""
+    null_values: Annotated[list[str], OneOrMore] = []
+    """Texts that mean "missing", beside the empty one."""
+
+    @model_validator(mode="after")
+    def _known_columns(self) -> Self:
+        known = self.required + self.optional
+        if unknown := [name for name in self.columns if name not in known]:
+            raise ValueError(f"columns has '{unknown[0]}', which is none of {', '.join(known)}")
+        if self.encoding:
+            try:
+                "a".encode(self.encoding)
+            except LookupError:
+                raise ValueError(f"'{self.encoding}' is not an encoding; try utf-8, utf-16 or cp1252") from None
+        return self
+
+
+class Interactions(Source):
+    """Visits, orders or ratings. Coordinates here are the item's."""
+
+    required = ("user_id", "item_id")
+    optional = ("rating", "count", "timestamp", "split", "latitude", "longitude")
+
+    timestamp_format: str | None = None
+    """A Spark datetime pattern such as `dd/MM/yyyy HH:mm`. Epoch numbers and ISO 8601 need none."""
+
+
+class Items(Source):
+    """Where the items are."""
+
+    required = ("item_id",)
+    optional = ("latitude", "longitude", "postal_code", "name")
+
+
+class Users(Source):
+    """Where the users are."""
+
+    required = ("user_id",)
+    optional = ("latitude", "longitude", "postal_code")
+
+
+class PostalCodes(Source):
+    """Coordinates and place names of postal codes. US ZIP codes need no file."""
+
+    required = ("postal_code", "latitude", "longitude")
+    optional = ("name",)
+
+
+class Pairs(Source):
+    """The pairs whose ratings are to be predicted."""
+
+    required = ("user_id", "item_id")
+    optional = ()
+
+
+class Polygons(Section):
+    """The areas of `zip` regions."""
+
+    path: Location
+    """GeoJSON, shapefile (unzipped) or GeoParquet: a file, folder or glob."""
+    id: str = "ZCTA5CE20"
+    """The attribute that holds each area's code."""
+
+
+class Regions(Section):
+    """How items and users are placed in regions."""
+
+    kind: Literal["grid", "zip"] = "grid"
+    """Square cells, or postal areas."""
+    cell_meters: Annotated[list[Annotated[int, Field(ge=1, le=5_000_000)]], OneOrMore] = Field(
+        [500, 2000, 8000], min_length=1, max_length=MAX_REGION_LEVELS
+    )
+    """One region level for each size."""
+    polygons: Polygons | None = None
+    """For `zip`: points are joined to these. Without them, `postal_code` is the region."""
+
+    @model_validator(mode="after")
+    def _polygons_are_used(self) -> Self:
+        if self.polygons and self.kind != "zip":
+            raise ValueError("polygons are only used with kind: zip")
+        return self
+
+    @property
+    def levels(self) -> int:
+        return len(set(self.cell_meters)) if self.kind == "grid" else 1
+
+
+class Filter(Section):
+    """What is left out of a build."""
+
+    min_user_items: int = Field(1, ge=1)
+    """Drop users with fewer distinct items (20 in the RA-NGCF paper)."""
+    min_item_users: int = Field(1, ge=1)
+    """Drop items with fewer distinct users (20 in the paper). The two are repeated until both hold."""
+    min_location_users: int = Field(1, ge=1)
+    """Then drop the users of locations with fewer users (20 in the distant-neighbors paper)."""
+    max_rejected_share: float = Field(0.05, ge=0, le=1)
+    """A job fails when more of a source's rows than this, and more than one, are unreadable."""
+
+
+class Split(Section):
+    """How pairs are divided into train, validation and test."""
+
+    kind: Literal["given", "time", "random"] | None = None
+    """By the `split` column, by time (80/10/10), or 8:1:1 within each user. Default: the first that the data allows."""
+    drop_train_share: float = Field(0, ge=0, lt=1)
+    """For experiments: leave out this share of the train pairs, at random."""
+
+
+class Ratings(Section):
+    """How ratings are read, where there are any."""
+
+    liked_from: float | None = None
+    """The lowest rating that counts as a positive. Default: anything above the middle of the scale."""
+
+
+class Model(Section):
+    """The graph model."""
+
+    kind: Literal["ra_ngcf", "ngcf", "lightgcn", "mf", "neumf"] = "ra_ngcf"
+    """RA-NGCF or one of its baselines, which ignore regions."""
+    dimensions: int = Field(64, ge=1, le=1024)
+    """The size of a node's vector in each layer."""
+    layers: int = Field(3, ge=1, le=8)
+    """Rounds of propagation."""
+    operator: Literal["symmetric", "printed"] = "symmetric"
+    """The reading of equation 4. `printed` takes one region level."""
+    fusion: Literal["add", "subtract", "multiply", "none"] = "add"
+    """How an item's vector is fused with its regions' (equation 13). `none` is A-NGCF."""
+    fusion_weight: float = Field(1.0, gt=0)
+    """The weight of the regions' mean vector in `add` and `subtract`."""
+    initialisation: Literal["propagation", "xavier"] = "propagation"
+    """Start the layers as plain propagation, or at random as the paper does."""
+    slope: float = Field(1.0, ge=0, le=1)
+    """LeakyReLU's slope below zero."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """Message dropout."""
+
+
+class Train(Section):
+    """How the graph model is trained."""
+
+    loss: Literal["softmax", "bpr"] = "softmax"
+    """Sampled softmax over cosines, or the paper's BPR (equation 15)."""
+    steps_per_epoch: int = Field(8, ge=1, le=4096)
+    """For `softmax`: each step takes this fraction of the users, with all their items."""
+    negatives: int = Field(2048, ge=1, le=65536)
+    """For `softmax`: items that a step's users share as negatives."""
+    temperature: float = Field(0.14, ge=0.02)
+    """For `softmax`: cosines are divided by this."""
+    popularity: float = Field(0.5, ge=0)
+    """For `softmax`: scores gain this × temperature × log(the item's users), which cosines lose."""
+    batch_size: int = Field(2048, ge=1)
+    """For `bpr`: pairs a step, on average, over all workers."""
+    l2: float = Field(1e-5, ge=0)
+    """For `bpr`: λ of equation 15, on the vectors in the batch."""
+    learning_rate: float = Field(0.01, gt=0)
+    """Adam's, for node vectors."""
+    weight_learning_rate: float = Field(0.0003, gt=0)
+    """Adam's, for the layers' weights."""
+    max_epochs: int = Field(100, ge=1)
+    """Validation usually stops training sooner."""
+    validate_every: int = Field(2, ge=1)
+    """Epochs between validations."""
+    patience: int = Field(3, ge=1)
+    """Stop after this many validations with no gain."""
+    refit: bool = True
+    """Train again on all rows for publishing. Experiments turn it off."""
+    workers: int = Field(1, ge=1, le=1024)
+    """Horovod workers that `ra-ngcf train` and `run` start."""
+    launcher: Literal["local", "spark"] = "local"
+    """Start the workers on this machine, or on Spark's executors."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU where there is one."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of activations; parameters are always float32. `auto` is bfloat16 where the hardware has it."""
+    checkpoint_seconds: float = Field(60, ge=0)
+    """The least time between checkpoints, which are taken at the end of an epoch."""
+
+
+class Neighbors(Section):
+    """Location clusters and their item-item models."""
+
+    partitioning: Literal["distant", "local", "random"] = "distant"
+    """Users go with like-minded locations, with the nearest locations, or at random in matched sizes."""
+    clusters: int | None = Field(None, ge=1, le=1000)
+    """Default: the largest gap in the locations' spectrum. 1 is the full model alone."""
+    top: int = Field(100, ge=1, le=2000)
+    """Neighbours kept for each item."""
+    predictor: Literal["residual", "paper"] = "residual"
+    """Predict ratings from residuals around biases, or as the paper does, within the user's partition."""
+
+
+class Evaluation(Section):
+    """How a model is measured."""
+
+    k: Annotated[list[Cutoff], OneOrMore] = Field([20], min_length=1, max_length=10)
+    """List lengths to measure. The first leads the report and decides on publishing."""
+    max_users: int = Field(50_000, ge=1)
+    """On larger data, metrics come from a fixed sample of about this many users."""
+
+
+class Scoring(Section):
+    """The nightly lists."""
+
+    k: Cutoff = 20
+    """Items for each user."""
+    eligible: str | None = None
+    """A Spark SQL condition on the item file's columns. Other items still train, and are never recommended."""
+    max_distance_km: float | None = Field(None, gt=0)
+    """Only items known to be this near the user's home. Users with no known home have no limit."""
+    exclude_seen: bool = True
+    """Turn off for reorders."""
+    users: Users | None = None
+    """Score only the users in this file."""
+    max_shrink: float = Field(0.2, ge=0, le=1)
+    """Refuse to score when a source has lost more than this share of its rows since the last run."""
+
+
+class Keep(Section):
+    """What clean-up, which follows each scoring, leaves in the lake."""
+
+    models: int = Field(5, ge=1)
+    """The newest models, with their builds, beside the published one."""
+    days: int = Field(30, ge=1)
+    """The newest run dates in `recommendations`."""
+    grace_hours: float = Field(48, ge=1)
+    """Nothing is deleted that was written, published or replaced within this time. Keep it above your longest job."""
+
+
+class Spark(Section):
+    """The Spark session. Under `spark-submit`, its own flags decide the master and the memory."""
+
+    master: str | None = None
+    """Default: embedded, on every core, on loopback only."""
+    memory: str | None = Field(None, pattern=r"^\d+[mg]$")
+    """The driver's heap, such as `4g`. Default: a quarter of the machine's memory."""
+    shared_filesystem: bool = False
+    """Says that every host of the cluster mounts the local paths in this file. Without it, a cluster needs S3."""
+    conf: dict[str, str] = {}
+    """Any other Spark settings."""
+
+
+class Config(Section):
+    """One YAML file. Relative paths are relative to it."""
+
+    lake: Location
+    """Where everything is written: a folder, or `s3a://bucket/prefix`."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Of the split, the training and the clusters."""
+    interactions: Interactions
+    items: Items | None = None
+    users: Users | None = None
+    postal_codes: PostalCodes | None = None
+    regions: Regions = Regions()
+    filter: Filter = Filter()
+    split: Split = Split()
+    ratings: Ratings = Ratings()
+    model: Model = Model()
+    train: Train = Train()
+    neighbors: Neighbors = Neighbors()
+    evaluation: Evaluation = Evaluation()
+    scoring: Scoring = Scoring()
+    keep: Keep = Keep()
+    spark: Spark = Spark()
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if self.model.kind == "ra_ngcf" and self.model.operator == "printed" and self.regions.levels > 1:
+            raise ValueError("model.operator: printed takes one region level; give regions.cell_meters one size")
+        if self.model.kind == "neumf" and self.train.loss != "bpr":
+            raise ValueError("model.kind: neumf needs train.loss: bpr")
+        if self.scoring.eligible and not self.items:
+            raise ValueError("scoring.eligible is a condition on the item file, so items.path is needed")
+        return self
+
+    def recorded(self) -> dict[str, Any]:
+        """What the catalog and the report hold: everything but `spark.conf`, which may carry credentials."""
+        return self.model_dump(mode="json", exclude={"spark": {"conf"}})

@@ -1,0 +1,55 @@
+"""What users read: progress bars on a terminal, plain lines in a log, and tables. Their own text is never markup."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+Advance = Callable[[str], None]
+
+
+@contextlib.contextmanager
+def step(title: str, total: int | None = None, quiet: bool = False) -> Iterator[Advance]:
+    """Shows work under way. Yields a function that counts one of `total` as done, with a note."""
+    start = time.monotonic()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=err, transient=True) if err.is_terminal and not quiet else contextlib.nullcontext() as bar:
+        task = bar.add_task(title, total=total) if bar else None
+
+        def advance(note: str) -> None:
+            if bar and task is not None:
+                bar.update(task, advance=1, description=f"{title}: {note}")
+            elif not quiet:
+                err.print(f"{title}: {note}")
+
+        yield advance
+    if not quiet:
+        err.print(f"{title}: done in {time.monotonic() - start:.1f} s")
+
+
+def facts(title: str, lines: dict[str, object]) -> None:
+    out.print(f"\n{title}", style="bold")
+    width = max(map(len, lines), default=0)
+    for name, value in lines.items():
+        out.print(f"  {name:<{width}}  {value}")
+
+
+def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    drawn = Table(box=None, padding=(0, 0, 0, 2))
+    for name in header:
+        drawn.add_column(name, overflow="fold")
+    for row in rows:
+        drawn.add_row(*(f"{value:.4f}" if isinstance(value, float) else _printable(value) for value in row))
+    out.print(f"\n{title}", style="bold")
+    (out if out.is_terminal else Console(markup=False, highlight=False, emoji=False, width=10_000)).print(drawn)
+
+
+def _printable(value: object) -> str:
+    """Control characters in an id or a name would drive the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str("" if value is None else value))

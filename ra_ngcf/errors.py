@@ -1,0 +1,49 @@
+"""Failures that users see as one message rather than a stack trace."""
+
+import contextlib
+import difflib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+
+# Failures of the engines and of the machine: their cause helps a user, and our stack does not.
+ENGINES = ("pyspark", "py4j", "deltalake", "_internal", "pyarrow")
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message says what was wrong, where, and what to do."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The known name that a misspelt one most resembles."""
+    return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
+
+
+def explain(error: Exception) -> str | None:
+    """The message for a failure, or None for a bug of ours."""
+    if isinstance(error, UserError):
+        return str(error)
+    if not (isinstance(error, OSError) or type(error).__module__.startswith(ENGINES)):
+        return None
+    try:
+        text = str(error).strip()
+    except Exception:  # Spark's errors ask the JVM for their text
+        return "Spark's JVM has died. If the machine ran out of memory, lower spark.memory."
+    if on_executor := re.search(r"errors\.UserError: (.*)", text):
+        return on_executor[1]
+    causes = re.findall(r"^(?:Caused by: |: )?([\w.]+(?:Error|Exception): .*)", text, re.MULTILINE)
+    cause = causes[-1] if causes else text.partition("\n")[0]
+    return f"{cause[:600]} (RA_NGCF_TRACEBACK=1 shows more.)"
+
+
+@contextlib.contextmanager
+def reported() -> Iterator[None]:
+    """Turns a failure into its message and exit status 1."""
+    try:
+        yield
+    except Exception as error:
+        if os.environ.get("RA_NGCF_TRACEBACK") or not (message := explain(error)):
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        raise SystemExit(1) from None

@@ -1,0 +1,1 @@
+"""How good the lists are: metrics, their uncertainty, and the report."""

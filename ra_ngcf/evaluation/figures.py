@@ -1,0 +1,155 @@
+"""Charts and maps, as SVG text."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ra_ngcf import earth
+from ra_ngcf.arrays import Array
+
+INK, ACCENT, WARM, MUTED = "#1d2733", "#0f7b6c", "#d9662b", "#aab4be"
+COLORS = [ACCENT, WARM, "#3b6fb6", "#9a5fb4", "#c9a227", "#c2455e", "#5ba8c9", "#7a8b3a", "#8a6a52", "#66727e"]
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "ra-ngcf",
+    "text.parse_math": False,  # users' text is not TeX
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "axes.prop_cycle": matplotlib.cycler(color=COLORS),
+    "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), MUTED),
+}
+CITY_KM = 45
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Figures are drawn within this. A glyph that matplotlib's font lacks is no matter: the browser draws the text."""
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
+        yield
+
+
+def panels(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, list(figure.subplots(1, count, squeeze=False)[0])
+
+
+def svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return "<svg" + text.getvalue().partition("<svg")[2]
+
+
+def training(curve: pd.DataFrame, best_epoch: int) -> str:
+    figure, (left, right) = panels(2, 9.6, 2.6)
+    left.plot(curve.epoch, curve.loss)
+    left.set(title="Training loss", xlabel="epoch")
+    for name in curve.columns.intersection(["recall", "ndcg"]):
+        right.plot(*curve[["epoch", name]].dropna().T.to_numpy(), marker="o", markersize=3, label=f"{name}@20")
+    right.axvline(best_epoch, color=MUTED, linestyle=":", label="chosen epoch")
+    right.set(title="On validation rows", xlabel="epoch")
+    right.legend()
+    for axes in (left, right):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return svg(figure)
+
+
+def grouped_bars(frame: pd.DataFrame, title: str, width: float = 4.7) -> str:
+    """A group for each row, and a bar for each column."""
+    figure, (axes,) = panels(1, width, 2.9)
+    for at, (name, values) in enumerate(frame.items()):
+        offset = (at + 0.5) * 0.8 / frame.shape[1] - 0.4
+        axes.bar(np.arange(len(frame)) + offset, values, 0.8 / frame.shape[1], label=str(name))
+    axes.set_xticks(range(len(frame)), map(str, frame.index), **({"rotation": 45, "ha": "right"} if len(frame) > 8 else {}))
+    axes.set(title=title, xlabel=frame.index.name)
+    figure.legend(loc="outside lower center", ncols=frame.shape[1])
+    return svg(figure)
+
+
+def items_per_region(sizes: Array, width: float = 4.7) -> str:
+    figure, (axes,) = panels(1, width, 2.9)
+    axes.fill_between(np.arange(len(sizes) + 1), np.append(np.sort(sizes)[::-1], 0), step="post", linewidth=0, rasterized=True)
+    axes.set(title="Items in each region", xlabel="regions, fullest first", xlim=0, ylim=0)
+    return svg(figure)
+
+
+def correlogram(frame: pd.DataFrame) -> str:
+    figure, every = panels(frame.measure.nunique(), 9.6, 2.7)
+    labels = {"all": "all items", "unpopular": "without the most popular 20%"}
+    for axes, (measure, rows) in zip(every, frame.groupby("measure", sort=False), strict=True):
+        for items, lags in rows.groupby("items"):
+            axes.plot(lags.lag_km + 50, lags.similarity, marker="o", markersize=2.5, linewidth=0.8, label=labels[items])
+        axes.set(title=str(measure).capitalize(), xlabel="km apart")
+    figure.legend(*every[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return svg(figure)
+
+
+def location_map(frame: pd.DataFrame, values: pd.Series, label: str | None) -> str:
+    """Locations sized by their users: everywhere, then the busiest cities. With no label, values are categories."""
+    points, sizes = frame[["latitude", "longitude"]].to_numpy(), 4 + 150 * np.sqrt(frame.users / frame.users.max()).to_numpy()
+    cities = _cities(points, frame.users.to_numpy())
+    figure, every = panels(1 + len(cities), 9.6, 3.1)
+    paint: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": max(values.quantile(0.95), 1e-3)} if label else {}
+    colors = values.to_numpy() if label else np.array(COLORS)[values.to_numpy() % len(COLORS)]
+    for axes, shown in zip(every, [np.ones(len(points), bool), *cities], strict=True):
+        scale = 0.35 if cities and axes is every[0] else 1
+        dots = _scatter(axes, points[shown], s=sizes[shown] * scale, c=colors[shown], alpha=0.85, **paint)
+        _frame(axes, points[shown], "Everywhere" if axes is every[0] else "Around {:.1f}°, {:.1f}°".format(*np.median(points[shown], axis=0)))
+    if label:
+        figure.colorbar(dots, ax=every, label=label, shrink=0.8, aspect=25).outline.set_visible(False)  # type: ignore[operator]
+    return svg(figure)
+
+
+def user_maps(items: Array, users: dict[str, dict[str, Array]]) -> str:
+    """For each user, labelled sets of coordinates over all the items, in the city that holds most of the first set."""
+    figure, every = panels(len(users), 9.6, 3.5)
+    marks = [{"c": INK, "s": 16}, {"c": WARM, "s": 26, "marker": "^"}, {"c": ACCENT, "s": 90, "marker": "*"}]
+    for axes, (user, sets) in zip(every, users.items(), strict=True):
+        first = next(iter(sets.values()))
+        middle = earth.positions(first[np.linalg.norm(first - np.median(first, axis=0), axis=1).argmin()])
+        near = [points[earth.distance_km(earth.positions(points), middle) < CITY_KM] for points in (items, *sets.values())]
+        for label, points, mark in zip(sets, near[1:], marks, strict=False):
+            _scatter(axes, points, label=label, zorder=2, **mark)
+        _frame(axes, np.concatenate(near[1:]), user[:40])
+        axes.scatter(near[0][:, 1], near[0][:, 0], s=2, c=MUTED, linewidths=0, alpha=0.6, rasterized=True)
+    figure.legend(*every[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return svg(figure)
+
+
+def _cities(points: Array, weights: Array) -> list[Array]:
+    """Up to three masks of the points around the heaviest, where they are not all in one city anyway."""
+    positions, left, cities = earth.positions(points), weights.astype(float), []
+    while left.any() and len(cities) < 3:
+        near = earth.distance_km(positions, positions[left.argmax()]) < CITY_KM
+        left[near] = 0
+        cities += [near] if 2 < near.sum() < len(points) else []
+    return cities
+
+
+def _scatter(axes: Axes, points: Array, **marks: Any) -> Any:
+    return axes.scatter(points[:, 1], points[:, 0], linewidths=0, rasterized=len(points) > 500, **marks)
+
+
+def _frame(axes: Axes, points: Array, title: str) -> None:
+    """A square of ground around the points, with a scale in place of ticks."""
+    (south, west), (north, east) = points.min(axis=0), points.max(axis=0)
+    latitude, longitude = (south + north) / 2, (west + east) / 2
+    squeeze = max(np.cos(np.radians(latitude)), 0.1)
+    half = max(north - south, (east - west) * squeeze, 0.01) * 0.58
+    axes.set(xlim=(longitude - half / squeeze, longitude + half / squeeze), ylim=(latitude - half, latitude + half))
+    axes.set(title=title, xticks=[], yticks=[], facecolor="#f3f5f7", box_aspect=1, xlabel=f"{half * 222.4:,.0f} km across")
+    axes.spines[:].set_visible(False)

@@ -1,0 +1,101 @@
+"""Ranks held-out users through the nightly job's own code: to fit the blend, and to measure every scorer."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numba
+import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from ra_ngcf import earth
+from ra_ngcf.arrays import Array, unit
+from ra_ngcf.evaluation import metrics
+from ra_ngcf.evaluation.metrics import Truth
+from ra_ngcf.histories import Histories
+from ra_ngcf.ranking import fitting, lists, scorers, signals
+from ra_ngcf.ranking.audience import Audience
+from ra_ngcf.ranking.blend import Blend
+from ra_ngcf.ranking.retrieval import Limits
+from ra_ngcf.ranking.shelf import Shelf
+
+BLEND = "blend"
+BLEND_USERS = 10_000
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The users with a positive in one split, as `holdout` knows them."""
+
+    users: Histories
+    truth: Truth
+    known: sparse.csr_array  # [users, items] of earlier splits, which are left out of their lists
+
+    def __getitem__(self, rows: Array | slice) -> "HeldOut":
+        return HeldOut(self.users.take(rows), self.truth[rows], self.known[rows])
+
+
+@dataclass(frozen=True)
+class Measured:
+    lists: Array  # [users, the largest k]
+    per_user: dict[str, Array]  # by metric, such as recall@20
+    overall: dict[str, float]  # those that are no mean over users
+
+
+def fit_blend(shelf: Shelf, validation: HeldOut, seed: int) -> Blend:
+    def examples(users: Audience, limits: Limits, truth: Truth) -> list[Array]:
+        found = signals.gather(users, limits, 20)
+        hits = truth.hits(found.items)
+        useful = hits.any(axis=1) & users.warm
+        return [np.moveaxis(found.signals, 0, -1)[useful].astype(np.float16), found.items[useful] >= 0, hits[useful]]
+
+    blocks = _each_block(shelf, validation[:BLEND_USERS], examples)
+    return fitting.fit(*map(_stacked, zip(*blocks, strict=True)), seed=seed) if blocks else Blend.prior()
+
+
+def measure(shelf: Shelf, blend: Blend | None, held_out: HeldOut, ks: list[int]) -> dict[str, Measured]:
+    """By scorer, over all items and with no filter but the user's known items."""
+    single, longest = scorers.available(shelf), max(ks)
+
+    def ranked(users: Audience, limits: Limits, _: Truth) -> dict[str, Array]:
+        found = {BLEND: lists.rank(users, blend, limits, longest).items} if blend else {}
+        return found | {name: scorer(users, limits, longest)[0] for name, scorer in single.items()}
+
+    blocks = _each_block(shelf, held_out, ranked)
+    return {name: _measured(shelf, held_out, _stacked([b[name] for b in blocks], -1), ks) for name in blocks[0]} if blocks else {}
+
+
+def _measured(shelf: Shelf, held_out: HeldOut, ranked: Array, ks: list[int]) -> Measured:
+    truth, homes = held_out.truth, earth.positions(held_out.users.coordinates)
+    hits, per_user, overall = truth.hits(ranked), {}, {}
+    for k in ks:
+        top = ranked[:, :k]
+        found = metrics.accuracy(hits, truth.totals, k)
+        found["popularity"] = metrics.mean_over(top, np.expm1(shelf.popularity)[top])
+        found["distance_km"] = metrics.mean_over(top, earth.distance_km(homes[:, None], shelf.positions[top]))
+        if shelf.vectors.size:
+            found["diversity"] = metrics.diversity(top, unit(shelf.vectors))
+        per_user |= {f"{name}@{k}": values for name, values in found.items() if not np.isnan(values).all()}
+        overall[f"catalog_coverage@{k}"] = len(np.unique(top[top >= 0])) / shelf.allowed.sum()
+    return Measured(ranked, per_user, overall)
+
+
+def _each_block(shelf: Shelf, held_out: HeldOut, work: Callable[[Audience, Limits, Truth], Result]) -> list[Result]:
+    def run(start: int) -> Result:
+        block = held_out[start : start + lists.USERS_A_BLOCK]
+        return work(Audience(shelf, block.users), Limits.of(block.known, shelf.allowed), block.truth)
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as threads:  # type: ignore[attr-defined]
+        return list(threads.map(run, range(0, len(held_out.users), lists.USERS_A_BLOCK)))
+
+
+def _stacked(blocks: list[Array] | tuple[Array, ...], padding: int = 0) -> Array:
+    """Blocks of users, padded to the same number of columns."""
+    width = max(block.shape[1] for block in blocks)
+    result = np.full((sum(map(len, blocks)), width, *blocks[0].shape[2:]), padding, blocks[0].dtype)
+    for block, stop in zip(blocks, np.cumsum([len(block) for block in blocks]), strict=True):
+        result[stop - len(block) : stop, : block.shape[1]] = block
+    return result

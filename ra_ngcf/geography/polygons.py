@@ -1,0 +1,88 @@
+"""Reads areas through Sedona, as valid shapes in longitude and latitude."""
+
+import json
+import re
+
+from pyarrow import parquet
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from ra_ngcf.config import Polygons
+from ra_ngcf.errors import UserError
+from ra_ngcf.geography.regions import inside
+from ra_ngcf.ingest import files, values
+from ra_ngcf.lake import storage
+
+FORMATS = {".geojson": "geojson", ".json": "geojson", ".shp": "shapefile", ".parquet": "geoparquet", ".geoparquet": "geoparquet"}
+DEGREES = re.compile(r"^GEOGCS|CRS84|:(4326|4269)$")
+
+
+def read(spark: SparkSession, settings: Polygons) -> DataFrame:
+    """`region_id` and `shape`."""
+    found = [(FORMATS.get("." + file.location.rpartition(".")[2].lower()), file) for file in files.find(settings.path)]
+    groups: dict[tuple[str, str | None], list[files.File]] = {}
+    for kind, file in found:
+        if kind:
+            groups.setdefault((kind, _system(kind, file)), []).append(file)
+    if not groups:
+        raise UserError(f"{settings.path} holds no polygons: expected {', '.join(FORMATS)}. Unpack a zip first.")
+    first, *others = (_shapes(spark, *group, members, settings) for group, members in groups.items())
+    for other in others:
+        first = first.union(other)
+    return first
+
+
+def check_join(places: DataFrame, key: str, polygons: DataFrame, settings: Polygons) -> None:
+    """Refuse polygons that hold none of the points, and name the likely cause."""
+    located = places.where(F.col("latitude").isNotNull())
+    points, held = located.agg(F.count("*"), F.count(F.get("regions", 0))).collect()[0]
+    if held * 2 >= points:
+        return
+    if inside(located, key, polygons, axes="latitude, longitude").count() > 2 * held:
+        raise UserError(f"Latitude and longitude look swapped: the points match {settings.path} only the other way round.")
+    if held:
+        return
+    if polygons.where("ST_XMax(shape) > 360 OR ST_XMin(shape) < -360 OR abs(ST_YMax(shape)) > 90").head():
+        raise UserError(
+            f"{settings.path} is in a projected coordinate system that it does not name. "
+            "Keep its .prj file beside it, or save it in EPSG:4326."
+        )
+    raise UserError(f"None of the {points:,} places with coordinates lies in a polygon of {settings.path}.")
+
+
+def _shapes(spark: SparkSession, kind: str, system: str | None, found: list[files.File], settings: Polygons) -> DataFrame:
+    frame = spark.read.format(kind).option("multiLine", "true").load([storage.for_spark(f.location) for f in found])
+    if "features" in frame.columns:
+        frame = frame.select(F.inline("features"))
+    shape = next((field.name for field in frame.schema if field.dataType.typeName().startswith("geometry")), None)
+    attributes = frame.select("properties.*") if "properties" in frame.columns else frame
+    if not shape or settings.id.lower() not in map(str.lower, attributes.columns):
+        raise UserError(
+            f"{found[0].location} has no shapes with the attribute {settings.id}. "
+            f"Set regions.polygons.id to one of: {', '.join(attributes.columns)}."
+        )
+    code = F.col("properties")[settings.id] if "properties" in frame.columns else frame[settings.id]
+    geometry = F.col(shape)
+    if system and not DEGREES.search(system):
+        geometry = F.call_function("ST_Transform", geometry, F.lit(system), F.lit("EPSG:4326"))
+    return frame.select(
+        values.postal_code(code.cast("string")).alias("region_id"),
+        F.call_function("ST_SetSRID", F.call_function("ST_MakeValid", geometry), F.lit(0)).alias("shape"),
+    ).dropna()
+
+
+def _system(kind: str, file: files.File) -> str | None:
+    """The coordinate system that a file names. Sedona's readers leave coordinates as they are, and say nothing."""
+    if kind == "shapefile":
+        beside = files.find(file.location[:-3] + "*")
+        return next((prj.head(2**16).decode("latin-1") for prj in beside if prj.location.lower().endswith(".prj")), None)
+    if kind == "geojson":
+        named = re.search(rb'"crs"[^}]*EPSG:+(\d+)', file.head(4096))
+        return f"EPSG:{named[1].decode()}" if named else None
+    with file.open(seekable=True) as stream:
+        geo = (parquet.read_metadata(stream).metadata or {}).get(b"geo")
+    if not geo:
+        raise UserError(f"{file.location} is Parquet, but not GeoParquet.")
+    about = json.loads(geo)
+    crs = about["columns"][about["primary_column"]].get("crs")
+    return json.dumps(crs) if crs and crs.get("type") != "GeographicCRS" else None

@@ -1,0 +1,114 @@
+"""Users and their visits, as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from scipy import sparse
+
+from ra_ngcf.arrays import Array, rows_of
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Rows of the `histories` table. Each user's visits are in the order of their items."""
+
+    table: pa.Table
+    item_count: int
+    liked_from: float | None  # the lowest rating that is a positive
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: Array | slice) -> "Histories":
+        table = self.table[rows] if isinstance(rows, slice) else self.table.take(rows)
+        return Histories(table, self.item_count, self.liked_from)
+
+    def joined_by(self, users: pa.Table) -> "Histories":
+        """With more users, who have no visits. Their other columns may be left out."""
+        users = users.append_column("size", pa.repeat(pa.scalar(0, pa.int32()), len(users)))
+        users = users.append_column("visits", pa.array([[]] * len(users), self.table["visits"].type))
+        return Histories(pa.concat_tables([self.table, users], promote_options="default"), self.item_count, self.liked_from)
+
+    def column(self, name: str) -> Array:
+        return self.table[name].to_numpy()
+
+    @property
+    def coordinates(self) -> Array:
+        return coordinates(self.table)
+
+    def field(self, name: str) -> Array:
+        """One value for each visit: its `item_index`, `count`, `rating` or `day`. Missing ones are NaN."""
+        return self._visits.flatten().field(name).to_numpy(zero_copy_only=False)
+
+    def matrix(self, values: Array | None = None, where: Array | None = None) -> sparse.csr_array:
+        """[users, items] of one value for each visit (default 1), or for some of the visits."""
+        items, offsets = self.field("item_index"), offsets_of(self._visits)
+        values = np.ones(len(items), np.float32) if values is None else values.astype(np.float32, copy=False)
+        if where is not None and not where.all():
+            offsets = np.concatenate([[0], where.cumsum()])[offsets].astype(np.int32)
+            items, values = items[where], values[where]
+        # Copied where Arrow holds them, since kernels are compiled for arrays that can be written.
+        owned = tuple(np.require(array, requirements="W") for array in (values, items, offsets))
+        return sparse.csr_array(owned, (len(self), self.item_count))
+
+    @cached_property
+    def positive(self) -> Array:
+        return is_positive(self.field("rating"), self.liked_from)
+
+    @cached_property
+    def seen(self) -> sparse.csr_array:
+        return self.matrix()
+
+    @cached_property
+    def liked(self) -> sparse.csr_array:
+        return self.seen if self.positive.all() else self.matrix(where=self.positive)
+
+    @property
+    def rated(self) -> sparse.csr_array:
+        ratings = self.field("rating")
+        return self.matrix(ratings, ~np.isnan(ratings))
+
+    @cached_property
+    def _visits(self) -> pa.ListArray:
+        return self.table["visits"].combine_chunks()
+
+
+def is_positive(ratings: Array, liked_from: float | None) -> Array:
+    """A visit with no rating is a positive."""
+    return ~(ratings.astype(np.float32) < np.float32(-np.inf if liked_from is None else liked_from))
+
+
+def coordinates(table: pa.Table) -> Array:
+    """[rows, latitude and longitude], NaN where unknown."""
+    return np.stack([table["latitude"].to_numpy(), table["longitude"].to_numpy()], axis=1).astype(np.float64)
+
+
+def offsets_of(lists: pa.ListArray) -> Array:
+    offsets = lists.offsets.to_numpy()
+    return offsets - offsets[0]
+
+
+def index_in(values: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> Array:
+    """The position of each value among the known ones, or −1."""
+    return compute.index_in(values, known, skip_nulls=True).fill_null(-1).to_numpy()
+
+
+def ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
+    """A matrix of ones at the given places, leaving out those at −1."""
+    inside = (rows >= 0) & (columns >= 0)
+    places = rows[inside].astype(np.int32), columns[inside].astype(np.int32)
+    return sparse.csr_array((np.ones(inside.sum(), np.float32), places), shape)
+
+
+def thinned(matrix: sparse.csr_array, limit: int) -> sparse.csr_array:
+    """Rows longer than the limit keep that many entries, evenly spread."""
+    sizes = np.diff(matrix.indptr).astype(np.int64)
+    if sizes.max(initial=0) <= limit:
+        return matrix
+    rows = rows_of(matrix.indptr)
+    kept = (np.arange(matrix.nnz) - matrix.indptr[rows]) * limit % sizes[rows] < limit
+    offsets = np.concatenate([[0], np.minimum(sizes, limit).cumsum()]).astype(np.int32)
+    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], offsets), matrix.shape)

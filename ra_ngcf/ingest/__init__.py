@@ -1,0 +1,1 @@
+"""Users' files as clean DataFrames: read, check, collapse, filter and split."""

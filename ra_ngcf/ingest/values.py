@@ -1,0 +1,59 @@
+"""Text as people write it → numbers, instants and postal codes. What cannot be read is null."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from ra_ngcf.lake.schemas import SPLITS
+
+SPLIT_SPELLINGS = (("train", "training"), ("validation", "valid", "val", "dev", "tune"), ("test", "testing"))
+
+
+def number(text: Column) -> Column:
+    """A finite number, with a decimal point or a decimal comma."""
+    value = F.translate(text, ",\u2212", ".-").try_cast("double")
+    return F.when(F.abs(value) < 1e30, value)
+
+
+def count(text: Column) -> Column:
+    """A number from 0 up. `1,000` and `1.000` may each be one or a thousand, so they are not read."""
+    value = number(text)
+    return F.when((value >= 0) & ~text.rlike(r"^[1-9]\d{0,2}[.,]\d{3}$"), value)
+
+
+def instant(text: Column, pattern: str | None) -> Column:
+    """Epoch seconds to nanoseconds, told apart by size, or year-first text. With no zone it is UTC."""
+    if pattern:
+        return F.try_to_timestamp(text, F.lit(pattern))
+    epoch = number(text)
+    size = F.abs(epoch)
+    micros = F.when(size < 1e11, epoch * 1e6).when(size < 1e14, epoch * 1e3).when(size < 1e17, epoch)
+    compact = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$"
+    return (
+        F.when(
+            F.length(text).isin(8, 14) & text.rlike(compact),
+            F.try_to_timestamp(F.rpad(text, 14, "0"), F.lit("yyyyMMddHHmmss")),
+        )
+        .when(text.rlike(r"^\d{4}[-/.]\d\d?[-/.]\d"), _year_first(text))
+        .when(~text.rlike(r"^\d[.,]\d{1,7}E\+"), F.timestamp_micros(micros.otherwise(epoch / 1e3).try_cast("long")))
+    )
+
+
+def _year_first(text: Column) -> Column:
+    return F.coalesce(text.try_cast("timestamp"), F.regexp_replace(text, r"^(\d+)\D(\d+)\D", "$1-$2-").try_cast("timestamp"))
+
+
+def split_rank(text: Column) -> Column:
+    """The position in SPLITS."""
+    word = F.lower(F.trim(text))
+    return F.coalesce(*(F.when(word.isin(*SPLIT_SPELLINGS[rank]), rank) for rank in range(len(SPLITS))))
+
+
+def postal_code(text: Column) -> Column:
+    """`2210`, `2210.0`, `02210-1518` and `022101518` are all `02210`. Other codes lose only case and spaces."""
+    code = F.regexp_replace(F.upper(text), r"[\s\u00a0]|[.,]0+$", "")
+    return (
+        F.when(code.rlike(r"^\d{4,5}-\d{4}$"), F.lpad(F.substring_index(code, "-", 1), 5, "0"))
+        .when(code.rlike(r"^\d{8,9}$"), F.substring(F.lpad(code, 9, "0"), 1, 5))
+        .when(code.rlike(r"^\d{3,4}$"), F.lpad(code, 5, "0"))
+        .when(code.rlike(r"[\p{L}\d]") & ~code.isin("NA", "N/A", "NAN", "NULL", "NONE"), code)
+    )

@@ -1,0 +1,75 @@
+"""One view of a build as arrays, read with no JVM."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.dataset import Expression, field
+from scipy import sparse
+
+from ra_ngcf.evaluation.metrics import Truth
+from ra_ngcf.histories import Histories, index_in, is_positive, ones
+from ra_ngcf.lake.catalog import Entry
+from ra_ngcf.lake.schemas import location_item_table
+
+ALL_KEYS = 2**63
+
+
+def keys_between(low: int, high: int) -> Expression:
+    return (field("user_key") >= low) & (field("user_key") <= high - 1)
+
+
+@dataclass(frozen=True)
+class View:
+    build: Entry
+    name: str
+
+    @property
+    def liked_from(self) -> float | None:
+        return self.build.details["liked_from"][self.name]
+
+    @cached_property
+    def items(self) -> pa.Table:
+        return self.build.folder.read("items").sort_by("item_index").combine_chunks()
+
+    def regions(self) -> sparse.csr_array:
+        return region_matrix(self.build.folder.read("item_region_edges"), len(self.items))
+
+    def sample(self, users: int) -> Expression:
+        """About this many users, at random and always the same. Test rows have no say in who they are."""
+        return keys_between(0, min(ALL_KEYS, ALL_KEYS * users // max(1, self.build.details["users"]["holdout"])))
+
+    def histories(self, where: Expression | None = None) -> Histories:
+        """In the order of their keys."""
+        own = field("view") == self.name
+        table = self.build.folder.read("histories", where=own if where is None else own & where)
+        table = table.sort_by([("user_key", "ascending"), ("user_id", "ascending")])
+        return Histories(table, self.build.details["items"], self.liked_from)
+
+    def held_out(self, split: str, where: Expression) -> pa.Table:
+        """A split's pairs, with the rating that `holdout` would see."""
+        columns = ["user_id", "user_key", "item_id", "item_index", "holdout_rating"]
+        return self.build.folder.read("user_item_edges", columns, (field("split") == split) & where)
+
+    def location_items(self, locations: pa.Array, column: str) -> sparse.csr_array:
+        """[locations, items] of `bayesian_average` or `rating_count`."""
+        cells = self.build.folder.read(location_item_table(self.name), ["location_id", "item_index", column])
+        rows = index_in(cells["location_id"], locations)
+        places = rows[rows >= 0], cells["item_index"].to_numpy()[rows >= 0]
+        values = cells[column].to_numpy()[rows >= 0].astype(np.float32)
+        return sparse.csr_array((values, places), (len(locations), self.build.details["items"]))
+
+
+def truth(pairs: pa.Table, users: Histories) -> tuple[Truth, sparse.csr_array]:
+    """These users' positives among held-out pairs, and all of their pairs."""
+    rows, items = index_in(pairs["user_id"], users.table["user_id"]), pairs["item_index"].to_numpy()
+    liked, shape = is_positive(pairs["holdout_rating"].to_numpy(), users.liked_from), (len(users), users.item_count)
+    relevant = ones(rows[liked], items[liked], shape)
+    return Truth(relevant, np.diff(relevant.indptr)), ones(rows, items, shape)
+
+
+def region_matrix(edges: pa.Table, items: int) -> sparse.csr_array:
+    """[items, regions], with regions in the order of their ids."""
+    ids = edges["region_id"].unique().sort()
+    return ones(edges["item_index"].to_numpy(), index_in(edges["region_id"], ids), (items, len(ids)))

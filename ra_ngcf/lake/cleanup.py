@@ -1,0 +1,68 @@
+"""Takes old models, builds and run dates out of the lake.
+
+A folder is first retired, so that no new job picks it, and deleted only a grace period later, when every job that
+did pick it has ended. What the published model needs is never deleted.
+"""
+
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+from deltalake.exceptions import CommitFailedError
+
+from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, RETIRED, SCORING, VECTORS, Catalog, Entry
+from ra_ngcf.lake.folder import Folder
+
+
+def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
+    """Returns the folders that it deleted."""
+    keep, lake = catalog.config.keep, catalog.lake
+    horizon = (now or datetime.now(UTC)) - timedelta(hours=keep.grace_hours)
+    needed, deleted = _needed(catalog, horizon), []
+    retired = {entry.path: entry.created_at for entry in catalog.entries if entry.kind == RETIRED}
+    complete = {entry.owner for entry in catalog.entries}
+    for path in (f"{kind}/{child.base_name}" for kind in ("builds", "models", "checkpoints") for child in (lake / kind).children()):
+        if path in needed:
+            continue
+        if path in complete and path not in retired:
+            catalog.add(RETIRED, lake / path)
+        elif (retired.get(path) or _last_written(lake / path)) < horizon:
+            (lake / path).delete()
+            deleted.append(path)
+    # Where a commit loses to another job's, the next clean-up does the work.
+    with contextlib.suppress(CommitFailedError):
+        _drop_old_dates(catalog, horizon)
+        if len(lake.delta("catalog").file_uris()) > 50:
+            lake.delta("catalog").optimize.compact()
+    return deleted
+
+
+def _needed(catalog: Catalog, horizon: datetime) -> set[str]:
+    """The published model, the newest ones, any written lately, the newest build, and what each was made from."""
+    parts = sorted(catalog.all(VECTORS) + catalog.all(ITEM_MODELS) + catalog.all(EVALUATION), key=lambda e: e.created_at)
+    newest = sorted({entry.model_id for entry in parts})[-catalog.config.keep.models :]
+    kept = [entry for entry in parts if entry.model_id in newest] + catalog.all(BUILD)[-1:]
+    kept += [entry for entry in catalog.entries if entry.kind != RETIRED and entry.created_at >= horizon]
+    kept += filter(None, [catalog.published()])
+    return {owner for entry in kept for owner in _owners(catalog, entry)}
+
+
+def _owners(catalog: Catalog, entry: Entry) -> list[str]:
+    parents = catalog.at(entry.path).details.get("parents", {}) if entry.model_id else {}
+    return [entry.owner, f"builds/{entry.build_id}", *(catalog.at(path).owner for path in parents.values())]
+
+
+def _last_written(folder: Folder) -> datetime:
+    """Of an attempt that no entry names: it failed, or it is still running."""
+    return max((child.mtime for child in folder.children(recursive=True) if child.mtime), default=datetime.now(UTC))
+
+
+def _drop_old_dates(catalog: Catalog, horizon: datetime) -> None:
+    if not catalog.lake.has_table("recommendations"):
+        return
+    keep, table = catalog.config.keep, catalog.lake.delta("recommendations")
+    scored = {entry.details["run_date"]: entry.created_at for entry in catalog.entries if entry.kind == SCORING}
+    dates = sorted(partition["run_date"] for partition in table.partitions())
+    if old := [day for day in dates[: -keep.days] if day in scored and scored[day] < horizon]:
+        table.delete("run_date IN ({})".format(", ".join(f"'{day}'" for day in old)))
+    hours = int(keep.grace_hours + 0.999)
+    table.vacuum(retention_hours=hours, enforce_retention_duration=False, dry_run=False, full=True)

@@ -1,0 +1,85 @@
+"""Puts the JARs that the Python packages leave out beside Spark's own. `python -m ra_ngcf.lake.jars` is set-up."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+from pyspark.find_spark_home import _find_spark_home
+
+from ra_ngcf.errors import UserError
+
+CORE = (
+    "org.apache.sedona:sedona-spark-shaded-4.1_2.13:1.9.1",
+    "io.delta:delta-spark_4.1_2.13:4.4.1",
+    "io.delta:delta-storage:4.4.1",
+    "io.delta:delta-kernel-api:4.4.1",
+    "io.delta:delta-kernel-defaults:4.4.1",
+    "io.delta:delta-kernel-unitycatalog:4.4.1",
+    "io.unitycatalog:unitycatalog-client:0.6.0",
+    "io.unitycatalog:unitycatalog-hadoop:0.6.0",
+)
+S3 = (
+    "org.apache.hadoop:hadoop-aws:3.4.2",
+    "software.amazon.awssdk:bundle:2.29.52",
+    "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.2.1",
+    "org.wildfly.openssl:wildfly-openssl:2.1.4.Final",
+)
+LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
+
+
+def default_heap() -> str:
+    """A quarter of the machine: training and Spark's Python workers need the rest."""
+    return f"{max(1024, psutil.virtual_memory().total // 4 // 2**20)}m"
+
+
+def java() -> str | None:
+    """The one that Spark will use."""
+    return shutil.which("java", path=f"{home}/bin" if (home := os.environ.get("JAVA_HOME")) else None)
+
+
+def files(artifacts: tuple[str, ...]) -> dict[str, Path]:
+    return {artifact: Path(_find_spark_home(), "jars", "{1}-{2}.jar".format(*artifact.split(":"))) for artifact in artifacts}
+
+
+def ensure(artifacts: tuple[str, ...]) -> list[Path]:
+    """The artifacts' files in Spark's `jars` folder. Those not there yet are fetched by Spark's own Ivy."""
+    if not java():
+        raise UserError("Spark needs Java 17 or later: apt install openjdk-17-jre-headless, or brew install openjdk@17")
+    if missing := {artifact: file for artifact, file in files(artifacts).items() if not file.exists()}:
+        folder = next(iter(missing.values())).parent
+        print(f"Fetching {len(missing)} JARs into {folder} (once)", file=sys.stderr)
+        _fetch(list(missing), folder)
+    return list(files(artifacts).values())
+
+
+def _fetch(artifacts: list[str], folder: Path) -> None:
+    # default->master takes no dependencies, some of which are older copies of Spark's own.
+    needs = "".join('<dependency org="{}" name="{}" rev="{}"/>'.format(*artifact.split(":")) for artifact in artifacts)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+        Path(work, "ivy.xml").write_text(
+            '<ivy-module version="2.0"><info organisation="ra-ngcf" module="jars"/>'
+            f'<dependencies defaultconf="default->master">{needs}</dependencies></ivy-module>'
+        )
+        command = [str(java()), "-jar", next(folder.glob("ivy-*.jar")), "-ivy", "ivy.xml", "-cache", "cache", "-error"]
+        done = subprocess.run([*command, "-retrieve", "[artifact]-[revision].jar"], cwd=work, capture_output=True, text=True)
+        if done.returncode:
+            raise UserError(f"Could not fetch {', '.join(artifacts)}. Put them in {folder}.\n{done.stdout[-800:]}")
+        for file in Path(work).glob("*.jar"):
+            file.rename(folder / file.name)
+
+
+def _configure_spark_submit() -> None:
+    """What the JVM needs before Python starts, for this environment's own `spark-submit`."""
+    conf = Path(_find_spark_home(), "conf")
+    conf.mkdir(exist_ok=True)
+    shutil.copy(LOG_SETTINGS, conf)
+    (conf / "spark-defaults.conf").write_text(f"spark.driver.memory {default_heap()}\n")
+
+
+if __name__ == "__main__":
+    ensure(CORE + S3 if "--s3" in sys.argv else CORE)
+    _configure_spark_submit()

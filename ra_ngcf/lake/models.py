@@ -1,0 +1,162 @@
+"""A model's parts as arrays, read with no JVM."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.dataset import Expression, field, scalar
+from scipy import sparse
+
+from ra_ngcf import earth
+from ra_ngcf.arrays import Array
+from ra_ngcf.errors import UserError
+from ra_ngcf.histories import Histories, coordinates, index_in, ones
+from ra_ngcf.lake.builds import View
+from ra_ngcf.lake.catalog import Entry
+from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.schemas import FULL, SCHEMAS
+from ra_ngcf.neighbors.partitions import Partition, partitions
+from ra_ngcf.neighbors.similarity import LLR, NORMALISED
+from ra_ngcf.ranking.blend import Blend
+from ra_ngcf.ranking.shelf import Shelf, Stock, item_traits
+
+TRAINED = ("vector", "trained_on")
+
+
+@dataclass(frozen=True)
+class Locations:
+    """One view of `location_clusters`, in the order of their ids."""
+
+    table: pa.Table
+
+    @staticmethod
+    def gathered(histories: Histories) -> pa.Table:
+        """The locations that have users, each at the middle of their homes."""
+        users = histories.table.select(["location_id", "place_name"])
+        for axis, values in zip("xyz", earth.positions(histories.coordinates).T, strict=True):
+            users = users.append_column(axis, pa.array(values, from_pandas=True))
+        aggregates = [*((axis, "sum") for axis in "xyz"), ("place_name", "min"), ([], "count_all")]
+        found = users.filter(field("location_id").is_valid()).group_by("location_id", use_threads=False).aggregate(aggregates)
+        found = found.sort_by("location_id")
+        middles = earth.coordinates(np.stack([found[f"{axis}_sum"].to_numpy() for axis in "xyz"], axis=1))
+        latitude, longitude = (pa.array(axis, from_pandas=True) for axis in middles.T)
+        columns = [found["location_id"], found["place_name_min"], latitude, longitude, found["count_all"]]
+        return pa.table(columns, ["location_id", "name", "latitude", "longitude", "users"])
+
+    @classmethod
+    def read(cls, folder: Folder, view: str) -> "Locations":
+        return cls(folder.read("location_clusters", where=field("view") == view).sort_by("location_id"))
+
+    @property
+    def clusters(self) -> Array:
+        """[locations, cluster and users]."""
+        return np.stack([self.table["cluster"].to_numpy(), self.table["users"].to_numpy()], axis=1)
+
+    def partitions(self, users: Histories, kind: str, seed: int) -> list[Partition]:
+        locations = index_in(users.table["location_id"], self.table["location_id"])
+        places = earth.positions(coordinates(self.table))
+        return partitions(kind, users.column("user_key"), locations, self.clusters, places, seed)
+
+
+def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Shelf:
+    """One view's item side, from what `train` and `build-item-models` wrote."""
+    items, size = view.items, len(view.items)
+
+    def read(table: str, where: Expression, *columns: str) -> pa.Table:
+        if not item_models:
+            return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
+        return item_models.folder.read(table, list(columns) or None, (field("view") == view.name) & where)
+
+    def similar_items(where: Expression) -> list[Array]:
+        columns = read("similar_items", where, "partition", "item_index", "similar_item_index", "similarity").columns
+        return [column.to_numpy() for column in columns]
+
+    def global_model(measure: str) -> sparse.csr_array:
+        _, rows, others, values = similar_items((field("partition") < 0) & (field("measure") == measure))
+        return sparse.csr_array((values, (rows, others)), (size, size))
+
+    places = Locations(read("location_clusters", scalar(True)).sort_by("location_id"))
+    ids, alike = places.table["location_id"].combine_chunks(), read("similar_locations", scalar(True))
+    alike_rows = index_in(alike["location_id"], ids), index_in(alike["similar_location_id"], ids)
+    partition, rows, others, values = similar_items(field("partition") >= 0)
+    partition_rows, rows = np.unique(partition.astype(np.int64) << 32 | rows, return_inverse=True)
+    if item_models:
+        saved = item_models.folder.read_arrays(view.name)
+        traits, favourites = saved["traits"], (saved["data"], saved["indices"], saved["indptr"])
+    else:
+        traits, favourites = item_traits(view.histories()), (0, size)
+    config = (item_models or view.build).config
+    shelf = Shelf(
+        item_ids=items["item_id"].combine_chunks(),
+        item_names=items["name"].combine_chunks(),
+        # An item that only held-out rows mention does not exist yet, as far as `holdout` knows.
+        allowed=items["listed"].to_numpy() | traits.any(axis=1) | (view.name == FULL),
+        coordinates=coordinates(items),
+        traits=traits,
+        liked_from=view.liked_from,
+        **_graph_model(view, vectors, size),
+        normalised=global_model(NORMALISED),
+        llr=global_model(LLR),
+        partition_llr=sparse.csr_array((values, (rows.astype(np.int32), others)), (len(partition_rows), size)),
+        partition_rows=partition_rows,
+        partitioning=config["neighbors"]["partitioning"],
+        seed=config["seed"],
+        location_ids=ids,
+        location_names=places.table["name"].combine_chunks(),
+        location_coordinates=coordinates(places.table),
+        clusters=places.clusters,
+        favourites=sparse.csr_array(favourites, (len(ids), size), np.float32),
+        similar_locations=sparse.csr_array((alike["similarity"].to_numpy(), alike_rows), (len(ids), len(ids)), np.float32),
+    )
+    return shelf.filled_from(view.regions())
+
+
+def with_vectors(users: Histories, vectors: Entry | None, view: str, where: Expression) -> Histories:
+    """The users with their trained vectors beside them, null where they have none."""
+    stored = SCHEMAS["user_vectors"].empty_table()
+    if vectors:
+        stored = vectors.folder.read("user_vectors", where=(field("view") == view) & where)
+    rows = index_in(users.table["user_id"], stored["user_id"])
+    stored, table = stored.take(pa.array(rows, mask=rows < 0)), users.table
+    for column in TRAINED:
+        table = table.append_column(column, stored[column])
+    return Histories(table, users.item_count, users.liked_from)
+
+
+def save_ranker(folder: Folder, shelf: Shelf, blend: Blend) -> None:
+    arrays, rest = shelf.flattened()
+    folder.write_arrays("shelf", arrays)
+    folder.write_json("shelf", rest)
+    folder.write_json("blend", blend.flattened())
+
+
+def load_ranker(folder: Folder) -> tuple[Shelf, Blend]:
+    return Shelf.restored(folder.read_arrays("shelf"), folder.read_json("shelf")), Blend.restored(folder.read_json("blend"))
+
+
+def save_stock(folder: Folder, stock: Stock, eligible: str | None) -> None:
+    """Leaves the night's items for lists ranked on the spot, which have no Spark to work them out."""
+    regions = [stock.regions.shape, *(part.tolist() for part in stock.regions.nonzero())]
+    folder.write_json("stock", {"items": stock.items.to_pydict(), "regions": regions, "eligible": eligible})
+
+
+def load_stock(folder: Folder) -> tuple[Stock, str | None] | None:
+    """With the condition that it was filtered by."""
+    if not any(child.base_name == "stock.json" for child in folder.children()):
+        return None
+    saved = folder.read_json("stock")
+    shape, *places = saved["regions"]
+    regions = ones(np.array(places[0], int), np.array(places[1], int), tuple(shape))
+    return Stock(pa.table(saved["items"], Stock.COLUMNS), regions), saved["eligible"]
+
+
+def _graph_model(view: View, entry: Entry | None, size: int) -> dict:
+    if not entry:
+        return {"graph_kind": "", "vectors": np.zeros((size, 0), np.float32), "bias": np.zeros(size, np.float32), "tower": []}
+    if view.name not in entry.details["fits"]:
+        raise UserError(f"Model {entry.model_id} was trained with train.refit: false, so it cannot be published.")
+    saved = entry.folder.read_arrays(view.name)
+    vectors, bias = np.zeros((size, saved["vectors"].shape[1]), np.float32), np.zeros(size, np.float32)
+    vectors[saved["items"]], bias[saved["items"]] = saved["vectors"], saved["bias"]
+    tower = [saved[name] for name in sorted(saved) if name.startswith("tower")]
+    return {"graph_kind": entry.config["model"]["kind"], "vectors": vectors, "bias": bias, "tower": tower}

@@ -1,0 +1,161 @@
+"""The Spark session, its Delta writes, and array work on its executors."""
+
+import atexit
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark import SparkConf, SparkContext
+from pyspark.logger import PySparkLogger
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+import ra_ngcf
+from ra_ngcf.config import Config
+from ra_ngcf.errors import UserError
+from ra_ngcf.lake import jars, storage
+from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.schemas import SCHEMAS
+
+Task = TypeVar("Task")
+
+LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+# Results depend on these, so they win over the cluster's own settings.
+REQUIRED = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension,org.apache.sedona.sql.SedonaSqlExtensions",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    "spark.kryo.registrator": "org.apache.sedona.core.serde.SedonaKryoRegistrator",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas' timestamps, which Spark otherwise refuses
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.databricks.delta.properties.defaults.enableDeletionVectors": "false",
+}
+TUNED = {
+    "spark.app.name": "ra-ngcf",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.kryoserializer.buffer.max": "1g",
+    "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.databricks.delta.stats.collect": "false",
+    "spark.hadoop.parquet.block.size": str(2**24),  # small row groups let a trainer skip other workers' users
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
+
+
+def session(config: Config) -> SparkSession:
+    """This process's session, started on first use. Without a master it is embedded, on loopback only."""
+    if active := SparkSession.getActiveSession():
+        return active
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print what is also raised
+        PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
+    on_s3 = any(storage.is_s3(location) for location in _locations(config))
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # spark-submit has started the JVM already
+    needed = jars.ensure(jars.CORE + jars.S3 if on_s3 else jars.CORE)
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if not submitted and not config.spark.master:
+        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    launch = {
+        "spark.driver.memory": config.spark.memory or jars.default_heap(),
+        "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()} -XX:+UseParallelGC",
+    }
+    own = config.spark.conf
+    SparkContext._ensure_initialized(conf=SparkConf(False).setAll(list((launch | own).items())))
+
+    given = dict(SparkConf().getAll()) | own
+    master = given["spark.master"] if submitted else config.spark.master or "local[*]"
+    if submitted and master == "local[*]":
+        master = config.spark.master or master
+    embedded = master.startswith("local")
+    on_this_machine = embedded or master.startswith(("spark://127.", "spark://localhost:"))
+    if not on_this_machine:
+        _refuse_unshared_paths(config, master)
+    settings = (storage.spark_options() if on_s3 else {}) | given | TUNED | (LOOPBACK if on_this_machine else {})
+    if not embedded:
+        settings["spark.jars"] = ",".join(filter(None, [given.get("spark.jars"), *map(str, needed)]))
+    settings |= own | REQUIRED | {"spark.master": master}
+    spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    if not embedded:
+        spark.sparkContext.addPyFile(_zipped_package())
+    if embedded and "spark.sql.shuffle.partitions" not in given:
+        spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
+    if submitted:
+        threading.Thread(target=_exit_with_jvm, args=[os.getppid()], daemon=True).start()
+    return spark
+
+
+def conform(frame: DataFrame, table: str) -> DataFrame:
+    """The table's columns, in its types."""
+    return frame.select([F.col(field.name).cast(field.dataType) for field in from_arrow_schema(SCHEMAS[table])])
+
+
+def write(folder: Folder, tables: dict[str, DataFrame]) -> None:
+    """Write an attempt's own tables, side by side. Spark never commits to a shared one: it can lose a commit."""
+
+    def save(table: str) -> None:
+        conform(tables[table], table).write.format("delta").save(storage.for_spark((folder / table).location))
+
+    together(*(lambda table=table: save(table) for table in tables))  # type: ignore[misc]
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """Run Spark jobs side by side, so that one is planned while another runs."""
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        return list(threads.map(lambda job: job(), jobs))
+
+
+def fan_out(
+    spark: SparkSession, work: Callable[[Task], Iterator[pa.Table]], tasks: Sequence[Task], schema: pa.Schema
+) -> DataFrame:
+    """The rows that `work` yields, with one Spark task for each of `tasks`."""
+
+    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for number in batch["id"].to_pylist():
+                for rows in work(tasks[number]):
+                    yield from rows.select(schema.names).cast(schema).to_batches(2**16)
+
+    return spark.range(len(tasks), numPartitions=max(1, len(tasks))).mapInArrow(run, from_arrow_schema(schema))
+
+
+def on_executors(spark: SparkSession, work: Callable[[Task], Any], tasks: Sequence[Task]) -> list[Any]:
+    """What `work` returns, with one Spark task for each of `tasks`."""
+    return spark.sparkContext.parallelize(tasks, len(tasks)).map(work).collect()
+
+
+def _locations(config: Config) -> list[str]:
+    sources = [config.interactions, config.items, config.users, config.postal_codes, config.scoring.users]
+    return [config.lake, *(source.path for source in [*sources, config.regions.polygons] if source)]
+
+
+def _refuse_unshared_paths(config: Config, master: str) -> None:
+    local = [location for location in _locations(config) if not storage.is_s3(location)]
+    if local and not config.spark.shared_filesystem:
+        raise UserError(
+            f"{local[0]} is a local path, which the executors of {master} cannot share. Use s3a://, "
+            "or set spark.shared_filesystem: true if every host mounts it at that path."
+        )
+
+
+def _zipped_package() -> str:
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return shutil.make_archive(f"{folder}/ra_ngcf", "zip", Path(ra_ngcf.__file__).parents[1], "ra_ngcf")
+
+
+def _exit_with_jvm(jvm: int) -> None:
+    """Killing spark-submit kills only the JVM. Left alive, this process could still commit."""
+    while os.getppid() == jvm:
+        time.sleep(0.1)
+    os._exit(1)

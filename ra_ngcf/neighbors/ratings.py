@@ -1,0 +1,133 @@
+"""Predicted ratings, by the paper's recipe and by ours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from ra_ngcf import best
+from ra_ngcf.arrays import Array, rows_of
+from ra_ngcf.histories import thinned
+from ra_ngcf.neighbors.partitions import Partition
+from ra_ngcf.neighbors.similarity import LONGEST_HISTORY, log_likelihood_ratio, x_log_x
+
+ITEM_DAMPING, USER_DAMPING = 3.0, 10.0  # ratings of zero residual that each bias starts with
+SHRINKAGE = 400.0  # common users at which a correlation counts half
+NEIGHBORS = 25
+PULL_TO_BIASES = 0.05  # weight of a zero residual beside the neighbours'
+
+Csr = tuple[Array, Array, Array]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    values: Array
+    covered: Array  # whether the method itself answered, and not a fallback
+
+
+def predict(
+    predictor: str, ratings: sparse.csr_array, partitions: list[Partition], users: Array, items: Array
+) -> Predictions:
+    """Ratings for pairs of a row and a column of `ratings`; −1 is an unknown user or item."""
+    if predictor == "residual":
+        return from_residuals(ratings, users, items)
+    values, covered = np.zeros(len(users)), np.zeros(len(users), bool)
+    pending = np.ones(len(users), bool)
+    everyone = np.arange(ratings.shape[0])
+    for partition in [*partitions, Partition(everyone, np.append(everyone, -1))]:
+        asked = np.flatnonzero(pending & np.isin(users, partition.served))
+        if len(asked) and (own := ratings[partition.members]).nnz:
+            rows = np.where(users[asked] < 0, -1, np.searchsorted(partition.members, users[asked]))
+            answer = as_in_paper(own, rows, items[asked])
+            values[asked], covered[asked], pending[asked] = answer.values, answer.covered, False
+    return Predictions(values, covered)
+
+
+def as_in_paper(ratings: sparse.csr_array, users: Array, items: Array) -> Predictions:
+    """The user's ratings, weighted by 1 − 1/(1 + LLR), over at least two neighbours; else the item's mean; else all's."""
+    sums, weights, counts = _weighted_sums(ratings, users, items, paper=True)
+    item_ratings = np.bincount(ratings.indices, minlength=ratings.shape[1] + 1)
+    item_sums = np.bincount(ratings.indices, ratings.data, ratings.shape[1] + 1)
+    fallback = np.where(item_ratings > 0, item_sums / np.maximum(item_ratings, 1), ratings.data.mean(dtype=float))
+    covered = (counts >= 2) & (weights > 0)
+    return Predictions(np.where(covered, sums / np.maximum(weights, 1e-30), fallback[items]), covered)
+
+
+def from_residuals(ratings: sparse.csr_array, users: Array, items: Array) -> Predictions:
+    """User and item biases, plus the user's residuals on the items whose residuals best correlate with this one's."""
+    rows, columns, mean = rows_of(ratings.indptr), ratings.indices, ratings.data.mean(dtype=float)
+    user_bias, item_bias = np.zeros(ratings.shape[0] + 1), np.zeros(ratings.shape[1] + 1)  # the last is for −1
+    for _ in range(6):
+        item_bias = _damped_means(columns, ratings.data - mean - user_bias[rows], len(item_bias), ITEM_DAMPING)
+        user_bias = _damped_means(rows, ratings.data - mean - item_bias[columns], len(user_bias), USER_DAMPING)
+    residuals = (ratings.data - mean - user_bias[rows] - item_bias[columns]).astype(np.float32)
+    matrix = sparse.csr_array((residuals, columns, ratings.indptr), ratings.shape)
+    sums, weights, _ = _weighted_sums(matrix, users, items, paper=False)
+    values = mean + user_bias[users] + item_bias[items] + sums / (weights + PULL_TO_BIASES)
+    return Predictions(values.clip(ratings.data.min(), ratings.data.max()), np.ones(len(users), bool))
+
+
+def _damped_means(groups: Array, values: Array, size: int, damping: float) -> Array:
+    return np.bincount(groups, values, size) / (np.bincount(groups, minlength=size) + damping)
+
+
+def _weighted_sums(matrix: sparse.csr_array, users: Array, items: Array, paper: bool) -> Array:
+    """[Σ similarity·value, Σ similarity, neighbours] for each pair, over the items that its user has rated."""
+    by_user = thinned(matrix, LONGEST_HISTORY)
+    by_item = by_user.T.tocsr()
+    known = np.flatnonzero((users >= 0) & (items >= 0))
+    known = known[np.argsort(items[known])]
+    result = np.zeros((3, len(users)))
+    result[:, known] = _sum_neighbors(
+        users[known].astype(np.int32),
+        items[known].astype(np.int32),
+        (by_item.indptr, by_item.indices.view(np.uint32), by_item.data),
+        (by_user.indptr, by_user.indices.view(np.uint32), by_user.data),
+        x_log_x(np.count_nonzero(np.diff(by_user.indptr))),
+        paper,
+        (SHRINKAGE, NEIGHBORS),
+    )
+    return result
+
+
+@njit(nogil=True, cache=True)
+def _sum_neighbors(
+    users: Array, items: Array, by_item: Csr, by_user: Csr, x_log_x: Array, paper: bool, settings: tuple[float, int]
+) -> Array:
+    (item_offsets, raters, item_values), (user_offsets, rated, user_values) = by_item, by_user
+    shrinkage, neighbors = settings
+    result = np.zeros((3, len(users)))
+    moments = np.zeros((len(item_offsets) - 1, 4), np.float32)  # with each other item: users, Σxy, Σx², Σy²
+    heap = np.empty(neighbors, np.int64)
+    for pair in range(len(users)):
+        item, user = items[pair], users[pair]
+        if pair == 0 or item != items[pair - 1]:
+            moments[:] = 0
+            for at in range(item_offsets[item], item_offsets[item + 1]):
+                x, start, stop = item_values[at], user_offsets[raters[at]], user_offsets[raters[at] + 1]
+                for other, y in zip(rated[start:stop], user_values[start:stop]):  # noqa: B905
+                    moments[other, 0] += np.float32(1)
+                    moments[other, 1] += x * y
+                    moments[other, 2] += x * x
+                    moments[other, 3] += y * y
+        heap[:] = best.EMPTY
+        start, stop = user_offsets[user], user_offsets[user + 1]
+        weights = np.zeros(stop - start, np.float32)
+        for at, other in enumerate(rated[start:stop]):
+            both, xy, xx, yy = moments[other]
+            if both == 0 or other == item:
+                continue
+            if paper:
+                first, second = item_offsets[item + 1] - item_offsets[item], item_offsets[other + 1] - item_offsets[other]
+                weights[at] = 1 - 1 / (1 + log_likelihood_ratio(int(both), first, second, x_log_x))
+                result[2, pair] += 1
+            elif xy > 0:
+                weights[at] = xy / np.sqrt(xx * yy) * (both - 1) / (both - 1 + shrinkage)
+                if (key := best.pack(weights[at], at)) > heap[0]:
+                    best.push(heap, key)
+        for at, weight in enumerate(weights):
+            if best.pack(weight, at) >= heap[0]:
+                result[0, pair] += weight * user_values[start + at]
+                result[1, pair] += weight
+    return result

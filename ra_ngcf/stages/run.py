@@ -1,0 +1,40 @@
+"""`run`: all five stages, in one Spark session."""
+
+import time
+from collections.abc import Callable
+from datetime import date
+from typing import TypeVar
+
+from ra_ngcf import console
+from ra_ngcf.config import Config
+from ra_ngcf.errors import UserError
+from ra_ngcf.lake.catalog import VECTORS, Catalog
+from ra_ngcf.stages.build_graph import build_graph
+from ra_ngcf.stages.build_item_models import build_item_models
+from ra_ngcf.stages.launch import launch
+from ra_ngcf.stages.score import score
+
+Result = TypeVar("Result")
+
+
+def run(config: Config, day: date) -> None:
+    """Each stage is pinned to what the one before it made, so runs that overlap do not mix."""
+    if not config.train.refit:
+        raise UserError("train.refit: false leaves no model to publish. It is for `ra-ngcf experiment`.")
+    seconds: dict[str, float] = {}
+
+    def timed(name: str, stage: Callable[[], Result]) -> Result:
+        start = time.monotonic()
+        result = stage()
+        seconds[name] = time.monotonic() - start
+        return result
+
+    build_id = timed("build-graph", lambda: build_graph(config)).build_id
+    timed("train", lambda: launch(config, build_id))
+    from ra_ngcf.stages.evaluate import evaluate  # imports torch, which a mistake in the inputs should not wait for
+
+    model_id = Catalog(config).latest(VECTORS, build_id).model_id
+    timed("build-item-models", lambda: build_item_models(config, model_id=model_id))
+    timed("evaluate", lambda: evaluate(config, model_id))
+    timed("score", lambda: score(config, day, model_id))
+    console.facts(f"Ran in {sum(seconds.values()):.0f} s", {name: f"{spent:.1f} s" for name, spent in seconds.items()})

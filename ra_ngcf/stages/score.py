@@ -1,0 +1,133 @@
+"""`score`: every user's list for one date, from the published model and the inputs as they are today."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+from deltalake.exceptions import CommitFailedError
+from pyspark import TaskContext
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from ra_ngcf import console
+from ra_ngcf.config import Config, Regions, Scoring
+from ra_ngcf.errors import UserError
+from ra_ngcf.geography import locations, regions
+from ra_ngcf.histories import Histories, index_in
+from ra_ngcf.ingest import pairs
+from ra_ngcf.lake import models, storage
+from ra_ngcf.lake.builds import region_matrix
+from ra_ngcf.lake.catalog import EVALUATION, PUBLISHED, SCORING, VECTORS, Catalog, Entry
+from ra_ngcf.lake.cleanup import clean_up
+from ra_ngcf.lake.folder import Folder, new_id
+from ra_ngcf.lake.schemas import FULL
+from ra_ngcf.ranking import lists
+from ra_ngcf.ranking.blend import Blend
+from ra_ngcf.ranking.shelf import Shelf, Stock
+from ra_ngcf.stages.inputs import Inputs, read_inputs
+
+TABLE = "recommendations"
+
+
+def score(config: Config, day: date, model_id: str | None = None) -> Entry:
+    catalog = Catalog(config)
+    model = catalog.latest(EVALUATION, model_id=model_id) if model_id else catalog.at(catalog.latest(PUBLISHED).path)
+    build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
+    with console.step("score", 2) as advance, read_inputs(config, Regions(**build.config["regions"]), day) as (spark, inputs):
+        _refuse_shrunken(inputs, (catalog.all(SCORING) or [build])[-1], config)
+        shelf, blend = models.load_ranker(model.folder)
+        stock, items = _stock(spark, inputs, shelf, takes_new=build.config["filter"]["min_item_users"] == 1)
+        users = _users(spark, inputs, items, catalog, model)
+        advance("read the files")
+        with (catalog.lake / TABLE / parts).attempt():
+            counts = write_lists(users, shelf.restocked(stock), blend, config.scoring, catalog.lake, parts, model.model_id)
+            if not counts:
+                raise UserError(f"No user has a recommendation, so {day} is left as it was. Check the scoring filters.")
+        advance("ranked")
+    try:
+        catalog.lake.commit_parts(TABLE, parts, {"run_date": str(day)})
+    except CommitFailedError:
+        raise UserError(f"Another job scored {day} at the same moment. Its lists stand; run again to replace them.") from None
+    models.save_stock(model.folder, stock, config.scoring.eligible)
+    sources = {name: asdict(tally) for name, tally in inputs.tallies.items()}
+    entry = catalog.add(SCORING, model.folder, build.build_id, model.model_id, run_date=str(day), sources=sources, **counts)
+    _summarise(entry, catalog.lake / TABLE, clean_up(Catalog(config)))
+    return entry
+
+
+def write_lists(
+    users: DataFrame, shelf: Shelf, blend: Blend, settings: Scoring, lake: Folder, parts: str, model_id: str
+) -> Counter[str]:
+    """Executors rank their own users and write the files. Returns the users, the rows, and the rows by source."""
+    shipped = users.sparkSession.sparkContext.broadcast((shelf, blend))
+
+    def rank(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        (shelf, blend), counts = shipped.value, Counter[str]()
+
+        def pieces() -> Iterator[pa.Table]:
+            for batch in batches:
+                for block in lists.blocks(shelf, Histories(pa.table(batch), len(shelf), shelf.liked_from)):
+                    rows = lists.recommend(block, blend, settings)
+                    counts.update(rows=len(rows), users=int(np.sum(rows["rank"].to_numpy() == 1)))
+                    counts.update({f"from {n['values']}": n["counts"] for n in rows["source"].value_counts().to_pylist()})
+                    yield rows.append_column("model_id", pa.repeat(model_id, len(rows)))
+
+        task = TaskContext.get()
+        lake.write_part(TABLE, f"{parts}/part-{task and task.partitionId()}", pieces())
+        yield pa.record_batch({"counts": [json.dumps(counts)]})
+
+    try:
+        done = users.sortWithinPartitions("user_id").mapInArrow(rank, "counts string").collect()
+    finally:
+        shipped.destroy()
+    return sum((Counter(json.loads(row.counts)) for row in done), Counter())
+
+
+def _refuse_shrunken(inputs: Inputs, last: Entry, config: Config) -> None:
+    for name in ("interactions", "items", "users"):
+        if name in inputs.tallies and name in last.details["sources"]:
+            now, before = inputs.tallies[name].read, last.details["sources"][name]["read"]
+            if now < before * (1 - config.scoring.max_shrink):
+                raise UserError(
+                    f"{inputs.rows[name].path} has shrunk from {before:,} rows to {now:,} since the last run, as a "
+                    "cut-off export does. If that is right, score once with --set scoring.max_shrink=1."
+                )
+
+
+def _stock(spark: SparkSession, inputs: Inputs, shelf: Shelf, takes_new: bool) -> tuple[Stock, DataFrame]:
+    """Today's items in the model's own order, as arrays and as a frame. One that has left the files is not offered."""
+    today = inputs.items(inputs.visits)
+    new = today["item_id"].filter(index_in(today["item_id"], shelf.item_ids) < 0)
+    ids = pa.concat_arrays([shelf.item_ids, *new.chunks])
+    rows = index_in(ids, today["item_id"])
+    today = today.drop_columns("item_id").take(pa.array(rows, mask=rows < 0)).append_column("item_id", ids)
+    allowed = today["eligible"].fill_null(False).to_numpy() & (takes_new | (np.arange(len(ids)) < len(shelf)))
+    items = today.append_column("allowed", pa.array(allowed)).select(Stock.COLUMNS.names)
+    return Stock(items, region_matrix(regions.edges(today), len(ids))), locations.item_frame(spark, today)
+
+
+def _users(spark: SparkSession, inputs: Inputs, items: DataFrame, catalog: Catalog, model: Entry) -> DataFrame:
+    """Each user's history as of today, beside what the model learnt of them."""
+    users = locations.histories(pairs.views(pairs.collapse(inputs.visits), (FULL,)), items, inputs.users(), (FULL,))
+    if subset := inputs.rows.get("scoring.users"):
+        users = users.join(subset.used, "user_id", "left_semi")
+    if path := model.details["parents"].get(VECTORS):
+        stored = spark.read.format("delta").load(storage.for_spark(f"{catalog.lake}/{path}/user_vectors"))
+        stored = stored.where(F.col("view") == FULL).select("user_id", *models.TRAINED)
+        return users.join(stored.hint("shuffle_hash"), "user_id", "left")
+    return users.withColumns({"vector": F.lit(None).cast("array<float>"), "trained_on": F.lit(None).cast("array<int>")})
+
+
+def _summarise(entry: Entry, table: Folder, deleted: list[str]) -> None:
+    facts = entry.details
+    lines = {
+        "lists": f"{facts['users']:,} users, {facts['rows']:,} rows",
+        "rows by source": ", ".join(f"{count:,} {name}" for name, count in facts.items() if name.startswith("from ")),
+        "rejected rows": f"{sum(sum(source['rejected'].values()) for source in facts['sources'].values()):,}",
+        "written to": table,
+    }
+    console.facts(f"Scored {facts['run_date']} with {entry.model_id}", lines | ({"cleaned up": ", ".join(deleted)} if deleted else {}))

@@ -1,0 +1,1 @@
+"""Fitting a graph model on one or more workers."""

@@ -1,0 +1,120 @@
+"""The one training loop, for 1 worker or N."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ra_ngcf.arrays import Array, all_scores
+from ra_ngcf.config import Model, Train
+from ra_ngcf.errors import UserError
+from ra_ngcf.evaluation.metrics import Truth, accuracy
+from ra_ngcf.model.adam import adam
+from ra_ngcf.model.graph import Graph
+from ra_ngcf.model.network import Network
+from ra_ngcf.training.objectives import Bpr, Softmax
+from ra_ngcf.training.team import Team
+
+VALIDATION_K = 20
+SCORES_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
+
+
+@dataclass(frozen=True)
+class Validation:
+    users: Array  # rows of the graph
+    truth: Truth
+    seen: sparse.csr_array
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds beside the tensors."""
+
+    curve: list[dict[str, float]] = field(default_factory=list)  # a point for each epoch
+    best_epoch: int = 0
+    finished: bool = False
+
+
+class Trainer:
+    def __init__(self, graph: Graph, model: Model, settings: Train, seed: int, team: Team) -> None:
+        self.settings, self.team = settings, team
+        self.network = Network(graph, model, seed, team.activations(settings), team.add_up)
+        self.objective = (Softmax if settings.loss == "softmax" else Bpr)(self.network, graph, settings)
+        self.parameters: list[Tensor] = [self.network.vectors, *self.network.weights]
+        self.moments = [[torch.zeros_like(parameter) for parameter in self.parameters] for _ in range(2)]
+        self.best = [parameter.detach().clone() for parameter in self.parameters]
+        self.progress = Progress()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that changes in training. Those numbered 0 have a row for each node."""
+        groups = {"value": self.parameters, "mean": self.moments[0], "square": self.moments[1], "best": self.best}
+        return {f"{name}.{at}": tensor.detach() for name, group in groups.items() for at, tensor in enumerate(group)}
+
+    def fit(self, epochs: int, validation: Validation | None, after_epoch: Callable[[], None]) -> None:
+        """Train until `epochs`, or until validation stops improving, and end on the best parameters."""
+        progress, settings = self.progress, self.settings
+        while not progress.finished:
+            start, epoch = time.monotonic(), len(progress.curve) + 1
+            point = {"epoch": epoch, "loss": self.train_epoch(epoch - 1)}
+            if validation and (epoch % settings.validate_every == 0 or epoch == epochs):
+                point |= self.validate(validation)
+            progress.curve.append(point | {"seconds": time.monotonic() - start})
+            measured = [point for point in progress.curve if "recall" in point]
+            best = max(measured, key=lambda point: point["recall"] + point["ndcg"])["epoch"] if measured else epoch
+            if best == epoch:
+                progress.best_epoch = epoch
+                _copy(self.parameters, self.best)
+            progress.finished = epoch >= epochs or epoch - best >= settings.patience * settings.validate_every
+            after_epoch()
+        _copy(self.best, self.parameters)
+
+    def train_epoch(self, epoch: int) -> float:
+        """Returns the mean loss."""
+        total = self.network.vectors.new_zeros(())
+        for step, loss in enumerate(self.objective.epoch(epoch), epoch * self.objective.steps + 1):
+            self.step(loss, step)
+            total += loss.detach()
+        mean = float(self.team.total(float(total), "loss")[0]) / self.objective.steps
+        if not np.isfinite(mean):
+            raise UserError(f"The loss became {mean} in epoch {epoch + 1}. Lower train.learning_rate.")
+        return mean
+
+    def step(self, loss: Tensor, number: int) -> None:
+        """Adam. A user's gradient is whole where it is; the others are summed over the workers."""
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.parameters)]
+        for at, gradient in enumerate(gradients):
+            self.team.add_up(gradient[0 if at else self.network.users :], f"gradient {at}")
+        rates = (self.settings.learning_rate, self.settings.weight_learning_rate)
+        for part, rate in zip((slice(1), slice(1, None)), rates, strict=True):
+            adam(self.parameters[part], gradients[part], [moment[part] for moment in self.moments], rate, number)
+
+    @torch.no_grad()
+    def validate(self, validation: Validation) -> dict[str, float]:
+        device = self.network.like.device
+        users, items = self.objective.vectors(torch.from_numpy(validation.users).to(device))
+        bias, size = torch.from_numpy(self.objective.item_bias).to(device), SCORES_AT_ONCE[device.type] // len(items) + 1
+        lists = np.empty((len(users), min(VALIDATION_K, len(items))), np.int64)
+        for start in range(0, len(users), size):
+            block = slice(start, start + size)
+            scores = all_scores(users[block], items, self.network.tower) + bias
+            scores[validation.seen[block].nonzero()] = -torch.inf
+            lists[block] = scores.topk(lists.shape[1]).indices.cpu().numpy()
+        measured = accuracy(validation.truth.hits(lists), validation.truth.totals, VALIDATION_K)
+        recall, ndcg, count = self.team.total([measured["recall"].sum(), measured["ndcg"].sum(), len(users)], "validation")
+        return {"recall": float(recall / count), "ndcg": float(ndcg / count)}
+
+    @torch.no_grad()
+    def vectors(self) -> tuple[Array, Array, list[Array]]:
+        """This worker's users' final vectors, the items', and NeuMF's tower."""
+        users, items = self.objective.vectors(torch.arange(self.network.users, device=self.network.like.device))
+        users, items, *tower = (tensor.float().cpu().numpy() for tensor in (users, items, *self.network.tower))
+        return users, items, tower
+
+
+def _copy(sources: list[Tensor], targets: list[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.detach().copy_(source.detach())

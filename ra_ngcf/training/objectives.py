@@ -1,0 +1,95 @@
+"""An epoch as a sequence of losses. Batches and negatives follow from the seed and the ids, never from the rank."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ra_ngcf.arrays import Array, choose, rows_of, scramble
+from ra_ngcf.config import Train
+from ra_ngcf.model import losses
+from ra_ngcf.model.graph import Graph
+from ra_ngcf.model.network import Network, normalize
+from ra_ngcf.model.products import SparseMatrix
+
+X = lambda k, d: type(d)(os.environ.get(k, d))
+NEGATIVE_DRAWS = 8  # a pair whose user has seen each of this many random items sits the epoch out
+
+
+class Softmax:
+    """A step takes one block of users, with all their items, against negatives that they share."""
+
+    def __init__(self, network: Network, graph: Graph, settings: Train) -> None:
+        self.network, self.settings, self.steps = network, settings, settings.steps_per_epoch
+        self.batch = graph.item_users.sum() / self.steps
+        like, block_of = network.like, choose(self.steps, network.seed, graph.user_keys)
+        self.blocks = []
+        for block in range(self.steps):
+            users = np.flatnonzero(block_of == block)
+            visits = graph.visits[users]
+            import scipy.sparse as sp
+            visits = (sp.diags_array((np.maximum(np.diff(visits.indptr), 1) / 30.) ** -X("UW", 0.0)) @ visits @ sp.diags_array((graph.item_users / 20.) ** -X("IW", 0.0))).astype(np.float32)
+            weights = torch.from_numpy(visits.sum(axis=1)).to(network.vectors)
+            self.blocks.append((_tensor(users, like), SparseMatrix(visits, like), weights))
+        self.item_bias = (settings.popularity * settings.temperature * np.log(graph.item_users)).astype(np.float32)
+        self.lb = torch.from_numpy(np.log(graph.item_users)).to(like)
+
+    def epoch(self, number: int) -> Iterator[Tensor]:
+        network = self.network
+        random = np.random.default_rng([network.seed, number])
+        for step, block in enumerate(random.permutation(self.steps), number * self.steps):
+            users, visits, weights = self.blocks[block]
+            user_vectors, item_vectors = self.vectors(users, step)
+            sample = random.choice(network.items, min(self.settings.negatives, network.items), replace=False)
+            negatives = item_vectors.index_select(0, _tensor(sample, users))
+            loss = losses.softmax(user_vectors, visits(item_vectors), weights, negatives, self.settings.temperature)
+            yield loss / self.batch
+
+    def vectors(self, users: Tensor, step: int | None = None) -> tuple[Tensor, Tensor]:
+        """What these users and all items are scored by."""
+        user_vectors, item_vectors = self.network(users, step=step)
+        return normalize(user_vectors), normalize(item_vectors)
+
+
+class Bpr:
+    """A step takes a random batch of pairs, each with one item that its user has not seen (Algorithm 2)."""
+
+    def __init__(self, network: Network, graph: Graph, settings: Train) -> None:
+        self.network, self.graph, self.settings = network, graph, settings
+        self.steps = int(np.ceil(graph.item_users.sum() / settings.batch_size))
+        self.batch = graph.item_users.sum() / self.steps
+        self.item_bias = np.zeros(network.items, np.float32)
+
+    def epoch(self, number: int) -> Iterator[Tensor]:
+        network = self.network
+        for step, triples in enumerate(self._batches(number), number * self.steps):
+            users, items = _tensor(triples[0], network.like), _tensor(triples[1:].ravel(), network.like)
+            user_vectors, item_vectors = network(users, items, step)
+            positive, negative = network.scores(user_vectors, item_vectors.unflatten(0, (2, len(users))))
+            used = network.vectors.index_select(0, torch.cat([users, network.users + items]))
+            yield losses.bpr(positive, negative, used, self.settings.l2) / self.batch
+
+    def vectors(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        """What these users and all items are scored by."""
+        return self.network(users)
+
+    def _batches(self, epoch: int) -> list[Array]:
+        """For each step, the rows (user, positive, negative)."""
+        visits = self.graph.visits
+        users, positives = rows_of(visits.indptr), visits.indices
+        keys = scramble(self.network.seed, epoch, self.graph.user_keys[users], positives)
+        negatives, pending = np.empty_like(positives), np.arange(len(keys))
+        for draw in range(NEGATIVE_DRAWS):
+            if len(pending):
+                negatives[pending] = choose(self.network.items, keys[pending], draw)
+                pending = pending[visits[users[pending], negatives[pending]] > 0]
+        steps = choose(self.steps, keys)
+        steps[pending] = self.steps
+        triples = np.stack([users, positives, negatives])[:, np.argsort(steps)]
+        return np.split(triples, np.bincount(steps, minlength=self.steps).cumsum(), axis=1)[: self.steps]
+
+
+def _tensor(indices: Array, like: Tensor) -> Tensor:
+    return torch.from_numpy(indices).to(like.device, torch.int64)

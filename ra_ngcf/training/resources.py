@@ -1,0 +1,55 @@
+"""What a worker needs of its machine, and the settings that make the most of it."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+import psutil
+import torch
+from torch import Tensor
+
+from ra_ngcf.config import Model
+from ra_ngcf.errors import UserError
+from ra_ngcf.training.team import Team
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def tune_process(team: Team) -> None:
+    """Share the cores among the machine's workers, and have glibc keep freed memory.
+
+    It would otherwise hand every large tensor back to the kernel, and page faults would double a step's time.
+    """
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, torch.get_num_threads() // team.local_size))
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def bytes_needed(nodes: int, edges: int, model: Model, activation_bytes: int) -> int:
+    """One worker's peak above the idle process, from its own nodes and edges. docs/training.md derives it."""
+    layers = 0 if model.kind in ("mf", "neumf") else model.layers
+    return nodes * model.dimensions * (5 * 4 + (6 * layers + 8) * activation_bytes) + edges * 90
+
+
+def refuse_if_too_large(nodes: int, edges: int, model: Model, like: Tensor, team: Team) -> None:
+    needed = bytes_needed(nodes, edges, model, like.element_size())
+    if like.is_cuda:
+        available = torch.cuda.mem_get_info(like.device)[0] // -(-team.local_size // torch.cuda.device_count())
+    else:
+        available = _host_memory() // team.local_size
+    if team.total(needed > available, "memory")[0]:
+        raise UserError(
+            f"Training needs about {needed / 1e9:.1f} GB for each of {team.size} worker(s), and {available / 1e9:.1f} GB "
+            f"is free on {like.device.type}. Add workers on more hosts or GPUs, or lower model.dimensions or model.layers."
+        )
+
+
+def _host_memory() -> int:
+    limit = Path("/sys/fs/cgroup/memory.max")  # a container's, which psutil does not see
+    text = limit.read_text().strip() if limit.exists() else "max"
+    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    return free if text == "max" else min(free, int(text))

@@ -1,0 +1,62 @@
+"""One worker's share of a build: its own users' edges, and no one else's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.dataset import Expression, field
+from scipy import sparse
+
+from ra_ngcf.arrays import Array
+from ra_ngcf.errors import UserError
+from ra_ngcf.evaluation.metrics import Truth
+from ra_ngcf.lake import builds
+from ra_ngcf.lake.schemas import HOLDOUT, VALIDATION
+from ra_ngcf.model.graph import Graph
+from ra_ngcf.training.loop import Validation
+from ra_ngcf.training.team import Team
+
+VALIDATION_USERS = 8000
+NODE_COST = 20  # a user's own layers take about as long as this many edges
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Only users and items with a positive in the view are nodes, so rows outside the view change nothing."""
+
+    graph: Graph
+    users: pa.Table  # `user_id` and `user_key` of each of the graph's users
+    items: Array  # the `item_index` of each of its items
+    validation: Validation | None
+
+
+def own_users(view: builds.View, team: Team) -> tuple[Expression, int, int]:
+    """This worker's range of keys, balanced by work, and the users and the edges within it."""
+    users = view.build.folder.read("histories", ["user_key", "size"], (field("view") == view.name) & (field("size") > 0))
+    keys, sizes = (column.to_numpy() for column in users.sort_by("user_key").columns)
+    work = (sizes + NODE_COST).cumsum(dtype=np.int64)
+    cuts = np.searchsorted(work, work[-1] * np.arange(1, team.size) / team.size)
+    low, high = [0, *map(int, keys[cuts]), builds.ALL_KEYS][team.rank : team.rank + 2]
+    own = (keys >= low) & (keys <= high - 1)
+    return builds.keys_between(low, high), int(own.sum()), int(sizes[own].sum())
+
+
+def load(view: builds.View, own: Expression, with_regions: bool, team: Team) -> Shard:
+    histories = view.histories(own)
+    if not (active := np.diff(histories.liked.indptr) > 0).all():
+        histories = histories.take(np.flatnonzero(active))
+    item_users = team.total(histories.liked.sum(axis=0), "item degrees")
+    if not len(items := np.flatnonzero(item_users)):
+        raise UserError("No train row is a positive. Check ratings.liked_from.")
+    regions = view.regions()[items] if with_regions else sparse.csr_array((len(items), 0), dtype=np.float32)
+    regions = regions[:, np.flatnonzero(regions.sum(axis=0))]
+    graph = Graph(histories.column("user_key"), histories.liked[:, items], item_users[items], regions, team.size)
+
+    validation = None
+    if view.name == HOLDOUT:
+        truth, _ = builds.truth(view.held_out(VALIDATION, own & view.sample(VALIDATION_USERS)), histories)
+        users = np.flatnonzero(truth.totals)
+        if team.total(len(users), "validation users")[0]:
+            truth = Truth(truth.relevant[users][:, items], truth.totals[users])
+            validation = Validation(users, truth, histories.seen[users][:, items])
+    return Shard(graph, histories.table.select(["user_id", "user_key"]), items, validation)
