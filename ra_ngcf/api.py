@@ -47,7 +47,9 @@ class Recommender:
         if not lake.has_table("recommendations"):
             raise UserError(f"{lake} has no recommendations yet. `ra-ngcf score` makes them.")
         for day in sorted((part["run_date"] for part in lake.delta("recommendations").partitions()), reverse=True):
-            rows = lake.read("recommendations", where=(field("run_date") == date.fromisoformat(day)) & (field("user_id") == user_id))
+            rows = lake.read(
+                "recommendations", where=(field("run_date") == date.fromisoformat(day)) & (field("user_id") == user_id)
+            )
             if len(rows):
                 return _recommendations(rows.drop_columns("model_id").sort_by("rank"))
         raise UserError(f"No list is stored for user {user_id!r}. To rank one on the spot, give --visited or --near.")
@@ -76,7 +78,11 @@ class Recommender:
         (shelf, blend), settings = self._ranker, self.config.scoring.model_copy(update={"k": k} if k else {})
         user = self._profile(user_id, visited, near)
         histories = Histories(pa.Table.from_pylist([user], SCHEMAS["histories"]), len(shelf), shelf.liked_from)
-        vectors = self._catalog.at(path) if (path := self._model.details["parents"].get(VECTORS)) and user["user_key"] else None
+        vectors = (
+            self._catalog.at(path)
+            if (path := self._model.details["parents"].get(VECTORS)) and user["user_key"]
+            else None
+        )
         users = Audience(shelf, models.with_vectors(histories, vectors, FULL, field("user_key") == user["user_key"]))
         if near and not settings.max_distance_km:
             close = lists.recommend(users, blend, settings.model_copy(update={"max_distance_km": NEAR_KM}))
@@ -113,7 +119,9 @@ class Recommender:
         items = [shelf.item_ids.index(item).as_py() for item in visited]
         if -1 in items:
             raise UserError(f"The published model has no item {visited[items.index(-1)]!r}.")
-        visits = {item: {"item_index": item, "count": 1} for item in items} | {v["item_index"]: v for v in user["visits"]}
+        visits = {item: {"item_index": item, "count": 1} for item in items} | {
+            v["item_index"]: v for v in user["visits"]
+        }
         located = [tuple(shelf.coordinates[item]) for item in items if not np.isnan(shelf.coordinates[item, 0])]
         if home := near or (user.get("latitude") is None and located and located[-1]):
             user |= {"latitude": home[0], "longitude": home[1], "location_id": None}

@@ -30,7 +30,8 @@ BuildId = Annotated[str | None, typer.Option(help="Default: the latest complete 
 ModelId = Annotated[str | None, typer.Option(help="Default: the latest model.")]
 Workers = Annotated[int | None, typer.Option(help="Horovod workers. Default: train.workers.")]
 Day = Annotated[
-    datetime | None, typer.Option("--date", formats=["%Y-%m-%d"], help="Includes all of that day, in UTC. Default: today.")
+    datetime | None,
+    typer.Option("--date", formats=["%Y-%m-%d"], help="Includes all of that day, in UTC. Default: today."),
 ]
 
 
@@ -97,7 +98,9 @@ def train(file: File = DEFAULT_CONFIG, sets: Sets = None, workers: Workers = Non
 
 
 @command
-def build_item_models(file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: BuildId = None, model_id: ModelId = None) -> None:
+def build_item_models(
+    file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: BuildId = None, model_id: ModelId = None
+) -> None:
     """Cluster the locations, and fit an item-item model for each."""
     config = _load(file, sets)
     from ra_ngcf.stages.build_item_models import build_item_models
@@ -106,7 +109,9 @@ def build_item_models(file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: 
 
 
 @command
-def evaluate(file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: BuildId = None, model_id: ModelId = None) -> None:
+def evaluate(
+    file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: BuildId = None, model_id: ModelId = None
+) -> None:
     """Fit and measure the blend, write the report, and publish."""
     config = _load(file, sets)
     from ra_ngcf.stages.evaluate import evaluate
@@ -154,7 +159,9 @@ def recommend(
 
     recommender = Recommender(config)
     if visited or near:
-        items = [item for given in visited or [] for item in ([given] if recommender.knows(given) else given.split(","))]
+        items = [
+            item for given in visited or [] for item in ([given] if recommender.knows(given) else given.split(","))
+        ]
         found, title = recommender.rank(user, [item.strip() for item in items], _point(near)), "Ranked now"
     elif user:
         found = recommender.latest(user)

@@ -155,6 +155,8 @@ class Split(Section):
     """By the `split` column, by time (80/10/10), or 8:1:1 within each user. Default: the first that the data allows."""
     drop_train_share: float = Field(0, ge=0, lt=1)
     """For experiments: leave out this share of the train pairs, at random."""
+    cold_user_share: float = Field(0, ge=0, lt=1)
+    """For experiments: this share of the users keep only five of their train pairs."""
 
 
 class Ratings(Section):
@@ -183,7 +185,7 @@ class Model(Section):
     """Start the layers as plain propagation, or at random as the paper does."""
     slope: float = Field(1.0, ge=0, le=1)
     """LeakyReLU's slope below zero."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
     """Message dropout."""
 
 
@@ -196,8 +198,8 @@ class Train(Section):
     """For `softmax`: each step takes this fraction of the users, with all their items."""
     negatives: int = Field(2048, ge=1, le=65536)
     """For `softmax`: items that a step's users share as negatives."""
-    temperature: float = Field(0.14, ge=0.02)
-    """For `softmax`: cosines are divided by this."""
+    temperature: float | None = Field(None, ge=0.02)
+    """For `softmax`: cosines are divided by this. Default: from 0.15 on small data to 0.09 from a million pairs."""
     popularity: float = Field(0.5, ge=0)
     """For `softmax`: scores gain this × temperature × log(the item's users), which cosines lose."""
     batch_size: int = Field(2048, ge=1)
@@ -210,7 +212,7 @@ class Train(Section):
     """Adam's, for the layers' weights."""
     max_epochs: int = Field(100, ge=1)
     """Validation usually stops training sooner."""
-    validate_every: int = Field(2, ge=1)
+    validate_every: int = Field(3, ge=1)
     """Epochs between validations."""
     patience: int = Field(3, ge=1)
     """Stop after this many validations with no gain."""
@@ -235,7 +237,7 @@ class Neighbors(Section):
     """Users go with like-minded locations, with the nearest locations, or at random in matched sizes."""
     clusters: int | None = Field(None, ge=1, le=1000)
     """Default: the largest gap in the locations' spectrum. 1 is the full model alone."""
-    top: int = Field(100, ge=1, le=2000)
+    top: int = Field(200, ge=1, le=2000)
     """Neighbours kept for each item."""
     predictor: Literal["residual", "paper"] = "residual"
     """Predict ratings from residuals around biases, or as the paper does, within the user's partition."""
@@ -323,6 +325,10 @@ class Config(Section):
         if self.scoring.eligible and not self.items:
             raise ValueError("scoring.eligible is a condition on the item file, so items.path is needed")
         return self
+
+    def input_paths(self) -> list[str]:
+        sources = [self.interactions, self.items, self.users, self.postal_codes, self.regions.polygons]
+        return [source.path for source in sources if source]
 
     def recorded(self) -> dict[str, Any]:
         """What the catalog and the report hold: everything but `spark.conf`, which may carry credentials."""

@@ -26,7 +26,9 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
         if repeated := [key for key, _ in node.value if keys.count(key.value) > 1]:
-            raise yaml.MarkedYAMLError(problem=f"'{repeated[0].value}' is given twice", problem_mark=repeated[-1].start_mark)
+            raise yaml.MarkedYAMLError(
+                problem=f"'{repeated[0].value}' is given twice", problem_mark=repeated[-1].start_mark
+            )
         return super().construct_mapping(node, deep)
 
 
@@ -41,7 +43,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. `ra-ngcf init FILE` writes a config to start from.") from None
+        raise UserError(
+            f"Cannot read {path}: {error.strerror}. `ra-ngcf init FILE` writes a config to start from."
+        ) from None
     settings = _parse(content.decode(encoding_of(content, path)), str(path))
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold keys and values, such as `lake: lake`.")
@@ -49,7 +53,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def load(path: str | Path, overrides: Iterable[str] = ()) -> Config:
-    """Each override is `dotted.key=value`, with the value in YAML."""
+    return build(overridden(Path(path), overrides), Path(path))
+
+
+def overridden(path: Path, overrides: Iterable[str]) -> dict[str, Any]:
+    """The file's settings. Each override is `dotted.key=value`, with the value in YAML."""
     changes = {}
     for override in overrides:
         key, equals, value = override.partition("=")
@@ -57,7 +65,7 @@ def load(path: str | Path, overrides: Iterable[str] = ()) -> Config:
             raise UserError(f"--set takes dotted.key=value, not '{override}'.")
         is_sql = key.strip().endswith((".where", ".eligible")) and value != "null" and not value.startswith('"')
         changes[key.strip()] = value if is_sql else _parse(value, f"--set {key}")
-    return build(changed(read_yaml(Path(path)), changes), Path(path))
+    return changed(read_yaml(path), changes)
 
 
 def changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -66,7 +74,7 @@ def changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]
         head, dot, rest = key.partition(".")
         inner = settings.get(head) if isinstance(settings.get(head), dict) else {}
         if dot:
-            value = {**inner, rest: value} if head == "conf" else changed(inner, {rest: value})  # type: ignore[dict-item,arg-type]
+            value = {**inner, rest: value} if head in ("conf", "set") else changed(inner, {rest: value})  # type: ignore[dict-item,arg-type]
         settings = {**settings, head: value}
     return settings
 
@@ -97,7 +105,7 @@ def _explain(model: type[BaseModel], problem: dict[str, Any]) -> str:
     *parents, last = [str(part) for part in problem["loc"]] or [""]
     key = ".".join([*parents, last])
     if problem["type"] == "extra_forbidden":
-        for parent in parents:
+        for parent in filter(lambda parent: not parent.isdigit(), parents):
             model = section_of(model.model_fields[parent].annotation) or model
         return f"unknown key {key}; did you mean {'.'.join([*parents, nearest(last, model.model_fields)])}?"
     if problem["type"] == "missing":

@@ -19,7 +19,11 @@ def step(title: str, total: int | None = None, quiet: bool = False) -> Iterator[
     """Shows work under way. Yields a function that counts one of `total` as done, with a note."""
     start = time.monotonic()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=err, transient=True) if err.is_terminal and not quiet else contextlib.nullcontext() as bar:
+    with (
+        Progress(*columns, console=err, transient=True)
+        if err.is_terminal and not quiet
+        else contextlib.nullcontext() as bar
+    ):
         task = bar.add_task(title, total=total) if bar else None
 
         def advance(note: str) -> None:
@@ -52,4 +56,6 @@ def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -
 
 def _printable(value: object) -> str:
     """Control characters in an id or a name would drive the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str("" if value is None else value))
+    return "".join(
+        letter if letter.isprintable() else repr(letter)[1:-1] for letter in str("" if value is None else value)
+    )

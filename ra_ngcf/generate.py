@@ -20,7 +20,20 @@ CITIES = {
     "Edinburgh": (55.93, -3.19),
 }
 KINDS = ("Café", "Bakery", "Bar", "Noodle House", "Taqueria", "Bookshop", "Gym", "Cinema", "Pizzeria", "Market")
-NAMES = ("Amber", "Birch", "Copper", "Delta", "Ember", "Fern", "Granite", "Harbor", "Indigo", "Juniper", "Kite", "Lantern")
+NAMES = (
+    "Amber",
+    "Birch",
+    "Copper",
+    "Delta",
+    "Ember",
+    "Fern",
+    "Granite",
+    "Harbor",
+    "Indigo",
+    "Juniper",
+    "Kite",
+    "Lantern",
+)
 SHOPS_A_NEIGHBOURHOOD = 60
 FIRST_DAY, DAYS = np.datetime64("2024-01-01T00:00:00"), 730
 KM_A_DEGREE = 111.2
@@ -40,7 +53,10 @@ def generate(folder: Path, visits: int, users: int | None = None, items: int | N
     latitude, longitude = _scattered(centres[shelf // len(KINDS)], 0.45, random).round(6).T
     names = np.char.add(np.char.add(random.choice(NAMES, items), " "), np.array(KINDS)[shelf % len(KINDS)])
     shops = {"item_id": _ids("shop-", np.arange(items)), "name": names, "latitude": latitude, "longitude": longitude}
-    shops |= {"city": np.array(list(CITIES))[shelf // len(KINDS) // per_city], "is_open": (random.random(items) > 0.04) * 1}
+    shops |= {
+        "city": np.array(list(CITIES))[shelf // len(KINDS) // per_city],
+        "is_open": (random.random(items) > 0.04) * 1,
+    }
 
     home = random.choice(areas, users, p=(weights := random.lognormal(0, 0.7, areas)) / weights.sum())
     work = home - home % per_city + random.integers(per_city, size=users)
@@ -61,7 +77,11 @@ def generate(folder: Path, visits: int, users: int | None = None, items: int | N
     folder.mkdir(parents=True, exist_ok=True)
     csv.write_csv(pa.table(shops), folder / "shops.csv")
     plain = csv.WriteOptions(quoting_style="none")
-    csv.write_csv(pa.table({"user_id": _ids("user-", who), "item_id": _ids("shop-", what), "timestamp": when}), folder / "visits.csv", plain)
+    csv.write_csv(
+        pa.table({"user_id": _ids("user-", who), "item_id": _ids("shop-", what), "timestamp": when}),
+        folder / "visits.csv",
+        plain,
+    )
 
 
 def _scattered(centres: Array, km: float, random: np.random.Generator) -> Array:

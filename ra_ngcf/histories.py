@@ -30,7 +30,9 @@ class Histories:
         """With more users, who have no visits. Their other columns may be left out."""
         users = users.append_column("size", pa.repeat(pa.scalar(0, pa.int32()), len(users)))
         users = users.append_column("visits", pa.array([[]] * len(users), self.table["visits"].type))
-        return Histories(pa.concat_tables([self.table, users], promote_options="default"), self.item_count, self.liked_from)
+        return Histories(
+            pa.concat_tables([self.table, users], promote_options="default"), self.item_count, self.liked_from
+        )
 
     def column(self, name: str) -> Array:
         return self.table[name].to_numpy()

@@ -74,7 +74,9 @@ def grouped_bars(frame: pd.DataFrame, title: str, width: float = 4.7) -> str:
     for at, (name, values) in enumerate(frame.items()):
         offset = (at + 0.5) * 0.8 / frame.shape[1] - 0.4
         axes.bar(np.arange(len(frame)) + offset, values, 0.8 / frame.shape[1], label=str(name))
-    axes.set_xticks(range(len(frame)), map(str, frame.index), **({"rotation": 45, "ha": "right"} if len(frame) > 8 else {}))
+    axes.set_xticks(
+        range(len(frame)), map(str, frame.index), **({"rotation": 45, "ha": "right"} if len(frame) > 8 else {})
+    )
     axes.set(title=title, xlabel=frame.index.name)
     figure.legend(loc="outside lower center", ncols=frame.shape[1])
     return svg(figure)
@@ -82,7 +84,9 @@ def grouped_bars(frame: pd.DataFrame, title: str, width: float = 4.7) -> str:
 
 def items_per_region(sizes: Array, width: float = 4.7) -> str:
     figure, (axes,) = panels(1, width, 2.9)
-    axes.fill_between(np.arange(len(sizes) + 1), np.append(np.sort(sizes)[::-1], 0), step="post", linewidth=0, rasterized=True)
+    axes.fill_between(
+        np.arange(len(sizes) + 1), np.append(np.sort(sizes)[::-1], 0), step="post", linewidth=0, rasterized=True
+    )
     axes.set(title="Items in each region", xlabel="regions, fullest first", xlim=0, ylim=0)
     return svg(figure)
 
@@ -100,7 +104,10 @@ def correlogram(frame: pd.DataFrame) -> str:
 
 def location_map(frame: pd.DataFrame, values: pd.Series, label: str | None) -> str:
     """Locations sized by their users: everywhere, then the busiest cities. With no label, values are categories."""
-    points, sizes = frame[["latitude", "longitude"]].to_numpy(), 4 + 150 * np.sqrt(frame.users / frame.users.max()).to_numpy()
+    points, sizes = (
+        frame[["latitude", "longitude"]].to_numpy(),
+        4 + 150 * np.sqrt(frame.users / frame.users.max()).to_numpy(),
+    )
     cities = _cities(points, frame.users.to_numpy())
     figure, every = panels(1 + len(cities), 9.6, 3.1)
     paint: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": max(values.quantile(0.95), 1e-3)} if label else {}
@@ -108,7 +115,11 @@ def location_map(frame: pd.DataFrame, values: pd.Series, label: str | None) -> s
     for axes, shown in zip(every, [np.ones(len(points), bool), *cities], strict=True):
         scale = 0.35 if cities and axes is every[0] else 1
         dots = _scatter(axes, points[shown], s=sizes[shown] * scale, c=colors[shown], alpha=0.85, **paint)
-        _frame(axes, points[shown], "Everywhere" if axes is every[0] else "Around {:.1f}°, {:.1f}°".format(*np.median(points[shown], axis=0)))
+        _frame(
+            axes,
+            points[shown],
+            "Everywhere" if axes is every[0] else "Around {:.1f}°, {:.1f}°".format(*np.median(points[shown], axis=0)),
+        )
     if label:
         figure.colorbar(dots, ax=every, label=label, shrink=0.8, aspect=25).outline.set_visible(False)  # type: ignore[operator]
     return svg(figure)
@@ -121,7 +132,9 @@ def user_maps(items: Array, users: dict[str, dict[str, Array]]) -> str:
     for axes, (user, sets) in zip(every, users.items(), strict=True):
         first = next(iter(sets.values()))
         middle = earth.positions(first[np.linalg.norm(first - np.median(first, axis=0), axis=1).argmin()])
-        near = [points[earth.distance_km(earth.positions(points), middle) < CITY_KM] for points in (items, *sets.values())]
+        near = [
+            points[earth.distance_km(earth.positions(points), middle) < CITY_KM] for points in (items, *sets.values())
+        ]
         for label, points, mark in zip(sets, near[1:], marks, strict=False):
             _scatter(axes, points, label=label, zorder=2, **mark)
         _frame(axes, np.concatenate(near[1:]), user[:40])
@@ -151,5 +164,7 @@ def _frame(axes: Axes, points: Array, title: str) -> None:
     squeeze = max(np.cos(np.radians(latitude)), 0.1)
     half = max(north - south, (east - west) * squeeze, 0.01) * 0.58
     axes.set(xlim=(longitude - half / squeeze, longitude + half / squeeze), ylim=(latitude - half, latitude + half))
-    axes.set(title=title, xticks=[], yticks=[], facecolor="#f3f5f7", box_aspect=1, xlabel=f"{half * 222.4:,.0f} km across")
+    axes.set(
+        title=title, xticks=[], yticks=[], facecolor="#f3f5f7", box_aspect=1, xlabel=f"{half * 222.4:,.0f} km across"
+    )
     axes.spines[:].set_visible(False)

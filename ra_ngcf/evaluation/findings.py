@@ -50,7 +50,9 @@ class Findings:
         return next(reversed(self.measured), None)
 
     def comparisons(self, metric: str) -> dict[str, Comparison]:
-        values = {name: found.per_user[metric] for name, found in self.measured[self.split].items()} if self.split else {}
+        values = (
+            {name: found.per_user[metric] for name, found in self.measured[self.split].items()} if self.split else {}
+        )
         return {
             name: Comparison(name, estimate(theirs), estimate(values[BLEND] - theirs), wilcoxon(values[BLEND], theirs))
             for name, theirs in values.items()
@@ -69,7 +71,9 @@ class Findings:
             found["item_item", split, "coverage"] = Estimate(float(pairs.covered.mean()))
             if 0 < pairs.covered.mean() < 1:
                 found["item_item", split, "rmse_where_covered"] = Estimate(metrics.rmse(errors[pairs.covered]))
-        return [dict(zip(("scorer", "split", "metric"), key, strict=True)) | vars(value) for key, value in found.items()]
+        return [
+            dict(zip(("scorer", "split", "metric"), key, strict=True)) | vars(value) for key, value in found.items()
+        ]
 
     def recall_by_user(self) -> pd.DataFrame:
         """A column for each scorer, beside each user's location, home and length of history."""

@@ -51,7 +51,8 @@ def diversity(lists: Array, directions: Array) -> Array:
     """1 − the mean cosine between two items of a list. `directions` are unit vectors."""
     sizes = (lists >= 0).sum(axis=1)
     members = sparse.csr_array(
-        (np.ones(sizes.sum(), np.float32), lists[lists >= 0], np.append(0, sizes.cumsum())), (len(lists), len(directions))
+        (np.ones(sizes.sum(), np.float32), lists[lists >= 0], np.append(0, sizes.cumsum())),
+        (len(lists), len(directions)),
     )
     with_itself = members @ np.einsum("id,id->i", directions, directions)
     between = np.square(members @ directions).sum(axis=1) - with_itself

@@ -58,7 +58,9 @@ def render(findings: Findings, shelf: Shelf, about: About) -> str:
         recall=findings.comparisons(f"recall@{findings.k}"),
         metrics=rows[of_lists].pivot_table("value", "metric", "scorer", sort=False),
         ratings=dict(zip(rows[~of_lists].metric, rows[~of_lists].value, strict=True)),
-        slopes=sorted(zip(SIGNALS, findings.blend.slopes if findings.blend else (), strict=False), key=lambda pair: -abs(pair[1])),
+        slopes=sorted(
+            zip(SIGNALS, findings.blend.slopes if findings.blend else (), strict=False), key=lambda pair: -abs(pair[1])
+        ),
         locations=findings.recall_by_location().head(SHOWN) if findings.split else pd.DataFrame(),
         similar_places=_similar_places(shelf),
         clusters=int(shelf.clusters[:, 0].max(initial=-1)) + 1,
@@ -71,7 +73,11 @@ def _accuracy_figures(findings: Findings) -> dict[str, str]:
     users, places = findings.recall_by_user(), findings.recall_by_location().dropna(subset="latitude")
     scorers = [name for name in (BLEND, findings.shelf.graph_kind, "item_item", "popularity") if name in users]
     by_history = users.groupby("history", observed=True)[scorers].mean().rename(columns=SCORERS | {BLEND: "Blend"})
-    drawn = {"history": figures.grouped_bars(by_history.rename_axis("visits known"), f"Recall@{findings.k} by length of history")}
+    drawn = {
+        "history": figures.grouped_bars(
+            by_history.rename_axis("visits known"), f"Recall@{findings.k} by length of history"
+        )
+    }
     if len(places):
         drawn["recall_map"] = figures.location_map(places, places[BLEND], f"Recall@{findings.k}")
     if examples := _examples(findings, findings.split):
@@ -101,7 +107,9 @@ def _data_figures(shelf: Shelf, about: About) -> dict[str, str]:
         drawn["training"] = figures.training(pd.DataFrame(fit["curve"]), fit["best_epoch"])
     if about.regions.nnz:
         drawn["regions"] = figures.items_per_region(about.regions.sum(axis=0))
-    places = pd.DataFrame(np.hstack([shelf.location_coordinates, shelf.clusters]), columns=["latitude", "longitude", "cluster", "users"])
+    places = pd.DataFrame(
+        np.hstack([shelf.location_coordinates, shelf.clusters]), columns=["latitude", "longitude", "cluster", "users"]
+    )
     if len(places := places.dropna()):
         drawn["clusters"] = figures.location_map(places, places.cluster.astype(int), None)
     if about.correlogram:

@@ -5,6 +5,8 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
+from ra_ngcf.ingest.pairs import user_key
+
 DAMPING = 5
 SECONDS_A_DAY = 86_400
 
@@ -39,7 +41,9 @@ def histories(visits: DataFrame, items: DataFrame, users: DataFrame | None, view
             F.min("place_name").alias("place_name"),
         )
     )
-    most_visited = F.min(F.when(F.col("region").isNotNull(), F.struct(-F.col("weight"), "region", "point", "place_name")))
+    most_visited = F.min(
+        F.when(F.col("region").isNotNull(), F.struct(-F.col("weight"), "region", "point", "place_name"))
+    )
     found = by_region.groupBy("user_id", "view").agg(
         F.sort_array(F.flatten(F.collect_list("visits"))).alias("visits"), most_visited.alias("home")
     )
@@ -68,11 +72,6 @@ def histories(visits: DataFrame, items: DataFrame, users: DataFrame | None, view
     )
 
 
-def user_key() -> Column:
-    """A hash of the id, from 0 to 2^63. It orders users at random, so a range of keys is a fair sample."""
-    return F.shiftrightunsigned(F.xxhash64("user_id"), 1)
-
-
 def crowded(histories: DataFrame, min_users: int) -> DataFrame:
     """The ids of the users whose location has at least this many (the distant-neighbors paper's density filter)."""
     located = histories.where(F.col("location_id").isNotNull() & (F.col("size") > 0))
@@ -90,7 +89,9 @@ def location_item_matrix(histories: DataFrame, items: DataFrame, mean_rating: fl
     visits = active.select("location_id", F.inline("visits"))
     if mean_rating is not None:
         visits = visits.where(F.col("rating").isNotNull())
-    cells = visits.groupBy("item_index", "location_id").agg(F.count("*").alias("rating_count"), F.sum("rating").alias("sum"))
+    cells = visits.groupBy("item_index", "location_id").agg(
+        F.count("*").alias("rating_count"), F.sum("rating").alias("sum")
+    )
     if mean_rating is not None:
         average = (F.col("sum") + DAMPING * mean_rating) / (F.col("rating_count") + DAMPING)
     else:

@@ -43,6 +43,8 @@ def with_centroids(places: DataFrame, centroids: DataFrame | None) -> DataFrame:
 
     return (
         places.join(F.broadcast(centre), "postal_code", "left")
-        .withColumns({"latitude": filled("latitude"), "longitude": filled("longitude"), "place_name": F.col("centre.name")})
+        .withColumns(
+            {"latitude": filled("latitude"), "longitude": filled("longitude"), "place_name": F.col("centre.name")}
+        )
         .drop("centre")
     )

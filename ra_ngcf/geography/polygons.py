@@ -13,7 +13,13 @@ from ra_ngcf.geography.regions import inside
 from ra_ngcf.ingest import files, values
 from ra_ngcf.lake import storage
 
-FORMATS = {".geojson": "geojson", ".json": "geojson", ".shp": "shapefile", ".parquet": "geoparquet", ".geoparquet": "geoparquet"}
+FORMATS = {
+    ".geojson": "geojson",
+    ".json": "geojson",
+    ".shp": "shapefile",
+    ".parquet": "geoparquet",
+    ".geoparquet": "geoparquet",
+}
 DEGREES = re.compile(r"^GEOGCS|CRS84|:(4326|4269)$")
 
 
@@ -39,7 +45,9 @@ def check_join(places: DataFrame, key: str, polygons: DataFrame, settings: Polyg
     if held * 2 >= points:
         return
     if inside(located, key, polygons, axes="latitude, longitude").count() > 2 * held:
-        raise UserError(f"Latitude and longitude look swapped: the points match {settings.path} only the other way round.")
+        raise UserError(
+            f"Latitude and longitude look swapped: the points match {settings.path} only the other way round."
+        )
     if held:
         return
     if polygons.where("ST_XMax(shape) > 360 OR ST_XMin(shape) < -360 OR abs(ST_YMax(shape)) > 90").head():
@@ -50,7 +58,9 @@ def check_join(places: DataFrame, key: str, polygons: DataFrame, settings: Polyg
     raise UserError(f"None of the {points:,} places with coordinates lies in a polygon of {settings.path}.")
 
 
-def _shapes(spark: SparkSession, kind: str, system: str | None, found: list[files.File], settings: Polygons) -> DataFrame:
+def _shapes(
+    spark: SparkSession, kind: str, system: str | None, found: list[files.File], settings: Polygons
+) -> DataFrame:
     frame = spark.read.format(kind).option("multiLine", "true").load([storage.for_spark(f.location) for f in found])
     if "features" in frame.columns:
         frame = frame.select(F.inline("features"))
@@ -75,7 +85,9 @@ def _system(kind: str, file: files.File) -> str | None:
     """The coordinate system that a file names. Sedona's readers leave coordinates as they are, and say nothing."""
     if kind == "shapefile":
         beside = files.find(file.location[:-3] + "*")
-        return next((prj.head(2**16).decode("latin-1") for prj in beside if prj.location.lower().endswith(".prj")), None)
+        return next(
+            (prj.head(2**16).decode("latin-1") for prj in beside if prj.location.lower().endswith(".prj")), None
+        )
     if kind == "geojson":
         named = re.search(rb'"crs"[^}]*EPSG:+(\d+)', file.head(4096))
         return f"EPSG:{named[1].decode()}" if named else None

@@ -21,7 +21,9 @@ def assign(places: DataFrame, key: str, settings: Regions, polygons: DataFrame |
     if polygons is None:
         return places.withColumn("regions", F.array("postal_code"))
     code = F.coalesce("region_id", F.when(F.col("latitude").isNull(), F.col("postal_code")))
-    return places.join(inside(places, key, polygons), key, "left").withColumn("regions", F.array(code)).drop("region_id")
+    return (
+        places.join(inside(places, key, polygons), key, "left").withColumn("regions", F.array(code)).drop("region_id")
+    )
 
 
 def cell(meters: int) -> Column:
@@ -46,5 +48,10 @@ def edges(items: pa.Table) -> pa.Table:
     regions = items["regions"].combine_chunks()
     rows = compute.list_parent_indices(regions).to_numpy()
     levels = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    columns = {"item_id": items["item_id"].take(rows), "item_index": rows, "level": levels, "region_id": regions.flatten()}
+    columns = {
+        "item_id": items["item_id"].take(rows),
+        "item_index": rows,
+        "level": levels,
+        "region_id": regions.flatten(),
+    }
     return pa.table(columns).drop_null()

@@ -18,6 +18,7 @@ COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 class File:
     location: str
     size: int
+    modified_ns: int
 
     @property
     def compressed(self) -> bool:
@@ -50,7 +51,9 @@ def find(location: str) -> list[File]:
     if not files:
         raise UserError(f"{location} is empty.")
     scheme = location.removesuffix(path)
-    return sorted((File(scheme + file.path, file.size) for file in files), key=lambda file: file.location)
+    return sorted(
+        (File(scheme + file.path, file.size, file.mtime_ns) for file in files), key=lambda file: file.location
+    )
 
 
 def format_of(location: str, files: list[File]) -> str:

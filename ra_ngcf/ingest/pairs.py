@@ -12,6 +12,7 @@ from ra_ngcf.ingest.clean import Tally
 from ra_ngcf.lake.schemas import FULL, SPLITS, TRAIN
 
 SHARES = (0.8, 0.9)
+COLD_PAIRS = 5
 TIME_SAMPLE = 1_000_000  # pairs; above this, the time cuts come from a fixed sample of them
 
 
@@ -88,9 +89,22 @@ def at_random(pairs: DataFrame, seed: int) -> DataFrame:
     return pairs.withColumn("split", _named(rank))
 
 
-def sparser(pairs: DataFrame, share: float, seed: int) -> DataFrame:
-    """Less a random share of the train pairs."""
-    return pairs.where((F.col("split") != TRAIN) | (_chance(seed, "item_id", "user_id") >= share)) if share else pairs
+def sparser(pairs: DataFrame, settings: Split, seed: int) -> DataFrame:
+    """Less the train pairs that an experiment takes away."""
+    held_out, chance = F.col("split") != TRAIN, _chance(seed, "item_id", "user_id")
+    if settings.drop_train_share:
+        pairs = pairs.where(held_out | (chance >= settings.drop_train_share))
+    if settings.cold_user_share:
+        pairs = pairs.withColumn(
+            "at", F.row_number().over(Window.partitionBy("user_id", "split").orderBy(chance, "item_id"))
+        )
+        pairs = pairs.where(held_out | (F.col("at") <= COLD_PAIRS) | (user_key() >= settings.cold_user_share * 2**63))
+    return pairs.drop("at")
+
+
+def user_key() -> Column:
+    """A hash of the id, from 0 to 2^63. It orders users at random, so a range of keys is a fair sample."""
+    return F.shiftrightunsigned(F.xxhash64("user_id"), 1)
 
 
 def views(pairs: DataFrame, names: tuple[str, ...]) -> DataFrame:
@@ -103,7 +117,10 @@ def views(pairs: DataFrame, names: tuple[str, ...]) -> DataFrame:
             "view",
             "user_id",
             "item_id",
-            *(F.when(is_full, F.col(c)).otherwise(F.col(f"holdout_{c}")).alias(c) for c in ("count", "rating", "timestamp")),
+            *(
+                F.when(is_full, F.col(c)).otherwise(F.col(f"holdout_{c}")).alias(c)
+                for c in ("count", "rating", "timestamp")
+            ),
         )
     )
 

@@ -32,7 +32,9 @@ class Table:
         if self.frame.schema[name].dataType.typeName() in ("double", "float", "decimal"):
             # pandas turns whole numbers with a gap among them into floats.
             whole = _named(name).try_cast("long")
-            text = F.when(whole == _named(name), whole.cast("string")).when((text != "NaN") | F.lit(ours == "rating"), text)
+            text = F.when(whole == _named(name), whole.cast("string")).when(
+                (text != "NaN") | F.lit(ours == "rating"), text
+            )
         return F.when(~text.isin("", *self.source.null_values), text)
 
     def marked(self, flag: str, sql: str | None, setting: str) -> DataFrame:
@@ -45,7 +47,9 @@ class Table:
             if field.dataType == StringType() and re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", sql, re.I)
         }
         sound = self.frame.where(F.col(PROBLEM).isNull())
-        checks = [F.every(text.isNull() | (values.number(text).isNotNull() & ~text.rlike(r"^0\d"))) for text in texts.values()]
+        checks = [
+            F.every(text.isNull() | (values.number(text).isNotNull() & ~text.rlike(r"^0\d"))) for text in texts.values()
+        ]
         numeric = sound.agg(F.count("*"), *checks).first() or []
         typed = {
             name: values.number(text) if is_number else text
@@ -115,7 +119,9 @@ def _named_fields(rows: DataFrame, names: tuple[str, ...], renamed: dict[str, st
     blank = F.concat_ws("", fields) == ""
     repeats_header = fields == F.array(*map(F.lit, names))  # as in files joined with cat
     surplus = F.concat_ws("", F.slice(fields, len(names) + 1, F.size(fields))) != ""
-    problem = F.when(F.size(fields) < needed, "fewer fields than the header").when(surplus, "more fields than the header")
+    problem = F.when(F.size(fields) < needed, "fewer fields than the header").when(
+        surplus, "more fields than the header"
+    )
     unique = {name.lower(): position for position, name in enumerate(names) if name}
     unique |= {name.lower(): names.index(name) for name in renamed}
     return rows.where(~blank & ~repeats_header).select(

@@ -39,7 +39,9 @@ def instant(text: Column, pattern: str | None) -> Column:
 
 
 def _year_first(text: Column) -> Column:
-    return F.coalesce(text.try_cast("timestamp"), F.regexp_replace(text, r"^(\d+)\D(\d+)\D", "$1-$2-").try_cast("timestamp"))
+    return F.coalesce(
+        text.try_cast("timestamp"), F.regexp_replace(text, r"^(\d+)\D(\d+)\D", "$1-$2-").try_cast("timestamp")
+    )
 
 
 def split_rank(text: Column) -> Column:

@@ -11,13 +11,17 @@ from scipy import sparse
 from ra_ngcf.evaluation.metrics import Truth
 from ra_ngcf.histories import Histories, index_in, is_positive, ones
 from ra_ngcf.lake.catalog import Entry
-from ra_ngcf.lake.schemas import location_item_table
+from ra_ngcf.lake.schemas import HOLDOUT, location_item_table
 
 ALL_KEYS = 2**63
 
 
 def keys_between(low: int, high: int) -> Expression:
     return (field("user_key") >= low) & (field("user_key") <= high - 1)
+
+
+def first_share(share: float) -> Expression:
+    return keys_between(0, int(ALL_KEYS * min(share, 1)))
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class View:
 
     def sample(self, users: int) -> Expression:
         """About this many users, at random and always the same. Test rows have no say in who they are."""
-        return keys_between(0, min(ALL_KEYS, ALL_KEYS * users // max(1, self.build.details["users"]["holdout"])))
+        return first_share(users / self.build.details["users"][HOLDOUT])
 
     def histories(self, where: Expression | None = None) -> Histories:
         """In the order of their keys."""

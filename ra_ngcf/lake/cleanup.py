@@ -20,7 +20,11 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
     needed, deleted = _needed(catalog, horizon), []
     retired = {entry.path: entry.created_at for entry in catalog.entries if entry.kind == RETIRED}
     complete = {entry.owner for entry in catalog.entries}
-    for path in (f"{kind}/{child.base_name}" for kind in ("builds", "models", "checkpoints") for child in (lake / kind).children()):
+    for path in (
+        f"{kind}/{child.base_name}"
+        for kind in ("builds", "models", "checkpoints")
+        for child in (lake / kind).children()
+    ):
         if path in needed:
             continue
         if path in complete and path not in retired:
@@ -38,7 +42,9 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
 
 def _needed(catalog: Catalog, horizon: datetime) -> set[str]:
     """The published model, the newest ones, any written lately, the newest build, and what each was made from."""
-    parts = sorted(catalog.all(VECTORS) + catalog.all(ITEM_MODELS) + catalog.all(EVALUATION), key=lambda e: e.created_at)
+    parts = sorted(
+        catalog.all(VECTORS) + catalog.all(ITEM_MODELS) + catalog.all(EVALUATION), key=lambda e: e.created_at
+    )
     newest = sorted({entry.model_id for entry in parts})[-catalog.config.keep.models :]
     kept = [entry for entry in parts if entry.model_id in newest] + catalog.all(BUILD)[-1:]
     kept += [entry for entry in catalog.entries if entry.kind != RETIRED and entry.created_at >= horizon]

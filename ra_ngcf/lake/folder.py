@@ -135,7 +135,9 @@ class Folder:
         self.create(table)
         files = [file for file in (self / table / under).children() if file.extension == "parquet"]
         actions = [
-            AddAction(f"{under}/{file.base_name}".lstrip("/"), file.size, partition or {}, file.mtime_ns // 10**6, True, "")
+            AddAction(
+                f"{under}/{file.base_name}".lstrip("/"), file.size, partition or {}, file.mtime_ns // 10**6, True, ""
+            )
             for file in files
         ]
         self.delta(table).create_write_transaction(

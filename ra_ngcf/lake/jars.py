@@ -42,7 +42,9 @@ def java() -> str | None:
 
 
 def files(artifacts: tuple[str, ...]) -> dict[str, Path]:
-    return {artifact: Path(_find_spark_home(), "jars", "{1}-{2}.jar".format(*artifact.split(":"))) for artifact in artifacts}
+    return {
+        artifact: Path(_find_spark_home(), "jars", "{1}-{2}.jar".format(*artifact.split(":"))) for artifact in artifacts
+    }
 
 
 def ensure(artifacts: tuple[str, ...]) -> list[Path]:
@@ -65,7 +67,9 @@ def _fetch(artifacts: list[str], folder: Path) -> None:
             f'<dependencies defaultconf="default->master">{needs}</dependencies></ivy-module>'
         )
         command = [str(java()), "-jar", next(folder.glob("ivy-*.jar")), "-ivy", "ivy.xml", "-cache", "cache", "-error"]
-        done = subprocess.run([*command, "-retrieve", "[artifact]-[revision].jar"], cwd=work, capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, "-retrieve", "[artifact]-[revision].jar"], cwd=work, capture_output=True, text=True
+        )
         if done.returncode:
             raise UserError(f"Could not fetch {', '.join(artifacts)}. Put them in {folder}.\n{done.stdout[-800:]}")
         for file in Path(work).glob("*.jar"):

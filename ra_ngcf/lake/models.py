@@ -36,7 +36,11 @@ class Locations:
         for axis, values in zip("xyz", earth.positions(histories.coordinates).T, strict=True):
             users = users.append_column(axis, pa.array(values, from_pandas=True))
         aggregates = [*((axis, "sum") for axis in "xyz"), ("place_name", "min"), ([], "count_all")]
-        found = users.filter(field("location_id").is_valid()).group_by("location_id", use_threads=False).aggregate(aggregates)
+        found = (
+            users.filter(field("location_id").is_valid())
+            .group_by("location_id", use_threads=False)
+            .aggregate(aggregates)
+        )
         found = found.sort_by("location_id")
         middles = earth.coordinates(np.stack([found[f"{axis}_sum"].to_numpy() for axis in "xyz"], axis=1))
         latitude, longitude = (pa.array(axis, from_pandas=True) for axis in middles.T)
@@ -52,10 +56,13 @@ class Locations:
         """[locations, cluster and users]."""
         return np.stack([self.table["cluster"].to_numpy(), self.table["users"].to_numpy()], axis=1)
 
+    def of(self, users: Histories) -> Array:
+        """Each user's row, or −1."""
+        return index_in(users.table["location_id"], self.table["location_id"])
+
     def partitions(self, users: Histories, kind: str, seed: int) -> list[Partition]:
-        locations = index_in(users.table["location_id"], self.table["location_id"])
         places = earth.positions(coordinates(self.table))
-        return partitions(kind, users.column("user_key"), locations, self.clusters, places, seed)
+        return partitions(kind, users.column("user_key"), self.of(users), self.clusters, places, seed)
 
 
 def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Shelf:
@@ -106,7 +113,9 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
         location_coordinates=coordinates(places.table),
         clusters=places.clusters,
         favourites=sparse.csr_array(favourites, (len(ids), size), np.float32),
-        similar_locations=sparse.csr_array((alike["similarity"].to_numpy(), alike_rows), (len(ids), len(ids)), np.float32),
+        similar_locations=sparse.csr_array(
+            (alike["similarity"].to_numpy(), alike_rows), (len(ids), len(ids)), np.float32
+        ),
     )
     return shelf.filled_from(view.regions())
 
@@ -131,7 +140,9 @@ def save_ranker(folder: Folder, shelf: Shelf, blend: Blend) -> None:
 
 
 def load_ranker(folder: Folder) -> tuple[Shelf, Blend]:
-    return Shelf.restored(folder.read_arrays("shelf"), folder.read_json("shelf")), Blend.restored(folder.read_json("blend"))
+    return Shelf.restored(folder.read_arrays("shelf"), folder.read_json("shelf")), Blend.restored(
+        folder.read_json("blend")
+    )
 
 
 def save_stock(folder: Folder, stock: Stock, eligible: str | None) -> None:
@@ -152,7 +163,12 @@ def load_stock(folder: Folder) -> tuple[Stock, str | None] | None:
 
 def _graph_model(view: View, entry: Entry | None, size: int) -> dict:
     if not entry:
-        return {"graph_kind": "", "vectors": np.zeros((size, 0), np.float32), "bias": np.zeros(size, np.float32), "tower": []}
+        return {
+            "graph_kind": "",
+            "vectors": np.zeros((size, 0), np.float32),
+            "bias": np.zeros(size, np.float32),
+            "tower": [],
+        }
     if view.name not in entry.details["fits"]:
         raise UserError(f"Model {entry.model_id} was trained with train.refit: false, so it cannot be published.")
     saved = entry.folder.read_arrays(view.name)

@@ -11,7 +11,13 @@ TEXT, INT, LONG, FLOAT, DOUBLE = pa.string(), pa.int32(), pa.int64(), pa.float32
 TIME = pa.timestamp("us", "UTC")
 POINT = {"latitude": DOUBLE, "longitude": DOUBLE}
 VISIT = pa.struct({"item_index": INT, "count": FLOAT, "rating": FLOAT, "day": FLOAT})
-LOCATION_ITEM = {"location_id": TEXT, "item_id": TEXT, "item_index": INT, "rating_count": LONG, "bayesian_average": DOUBLE}
+LOCATION_ITEM = {
+    "location_id": TEXT,
+    "item_id": TEXT,
+    "item_index": INT,
+    "rating_count": LONG,
+    "bayesian_average": DOUBLE,
+}
 
 _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     # Shared by every run
@@ -45,7 +51,15 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "reason": TEXT,
     },
     # A build
-    "items": {"item_id": TEXT, "item_index": INT, "name": TEXT, **POINT, "postal_code": TEXT, "listed": pa.bool_(), "eligible": pa.bool_()},
+    "items": {
+        "item_id": TEXT,
+        "item_index": INT,
+        "name": TEXT,
+        **POINT,
+        "postal_code": TEXT,
+        "listed": pa.bool_(),
+        "eligible": pa.bool_(),
+    },
     "item_region_edges": {"item_id": TEXT, "item_index": INT, "level": INT, "region_id": TEXT},
     "user_item_edges": {
         "user_id": TEXT,
@@ -72,7 +86,13 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "holdout_location_item_ratings": LOCATION_ITEM,
     "rejected_rows": {"source": TEXT, "reason": TEXT, "raw": TEXT},
     # A model
-    "user_vectors": {"view": TEXT, "user_id": TEXT, "user_key": LONG, "vector": pa.list_(FLOAT), "trained_on": pa.list_(INT)},
+    "user_vectors": {
+        "view": TEXT,
+        "user_id": TEXT,
+        "user_key": LONG,
+        "vector": pa.list_(FLOAT),
+        "trained_on": pa.list_(INT),
+    },
     "location_clusters": {"view": TEXT, "location_id": TEXT, "name": TEXT, **POINT, "users": LONG, "cluster": INT},
     "similar_locations": {
         "view": TEXT,

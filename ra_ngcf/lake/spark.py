@@ -29,6 +29,8 @@ from ra_ngcf.lake.schemas import SCHEMAS
 
 Task = TypeVar("Task")
 
+EMBEDDED = "local[*]"
+SMALL_BYTES = 2**21  # of interactions. Below it the JVM's optimising compiler takes more time than it saves.
 LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 # Results depend on these, so they win over the cluster's own settings.
 REQUIRED = {
@@ -44,12 +46,14 @@ REQUIRED = {
     "spark.databricks.delta.properties.defaults.enableDeletionVectors": "false",
 }
 TUNED = {
-    "spark.app.name": "ra-ngcf",
-    "spark.ui.showConsoleProgress": "false",
     "spark.kryoserializer.buffer.max": "1g",
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.databricks.delta.stats.collect": "false",
     "spark.hadoop.parquet.block.size": str(2**24),  # small row groups let a trainer skip other workers' users
+    "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over the parsers, and of no use to these joins
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "200000",
+    "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",  # much code to compile, for few groups only
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
 
@@ -61,38 +65,48 @@ def session(config: Config) -> SparkSession:
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print what is also raised
         PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
     on_s3 = any(storage.is_s3(location) for location in _locations(config))
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # spark-submit has started the JVM already
     needed = jars.ensure(jars.CORE + jars.S3 if on_s3 else jars.CORE)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if not submitted and not config.spark.master:
-        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    launch = {
-        "spark.driver.memory": config.spark.memory or jars.default_heap(),
-        "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()} -XX:+UseParallelGC",
-    }
-    own = config.spark.conf
-    SparkContext._ensure_initialized(conf=SparkConf(False).setAll(list((launch | own).items())))
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
+        threading.Thread(target=_exit_with_jvm, args=[os.getppid()], daemon=True).start()
+        SparkContext._ensure_initialized()
+    else:
+        _start_jvm(config)
 
-    given = dict(SparkConf().getAll()) | own
-    master = given["spark.master"] if submitted else config.spark.master or "local[*]"
-    if submitted and master == "local[*]":
-        master = config.spark.master or master
+    given = dict(SparkConf().getAll()) | config.spark.conf
+    master = given.get("spark.master", EMBEDDED)
+    master = config.spark.master or master if master == EMBEDDED else master
     embedded = master.startswith("local")
     on_this_machine = embedded or master.startswith(("spark://127.", "spark://localhost:"))
     if not on_this_machine:
         _refuse_unshared_paths(config, master)
-    settings = (storage.spark_options() if on_s3 else {}) | given | TUNED | (LOOPBACK if on_this_machine else {})
-    if not embedded:
+    settings = (storage.spark_options() if on_s3 else {}) | TUNED | given | (LOOPBACK if on_this_machine else {})
+    if embedded:
+        settings = {
+            "spark.sql.adaptive.enabled": "false"
+        } | settings  # on one machine, replanning costs more than it saves
+    else:
         settings["spark.jars"] = ",".join(filter(None, [given.get("spark.jars"), *map(str, needed)]))
-    settings |= own | REQUIRED | {"spark.master": master}
+    settings |= config.spark.conf | REQUIRED | {"spark.master": master, "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
     if not embedded:
         spark.sparkContext.addPyFile(_zipped_package())
-    if embedded and "spark.sql.shuffle.partitions" not in given:
-        spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
-    if submitted:
-        threading.Thread(target=_exit_with_jvm, args=[os.getppid()], daemon=True).start()
+    spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
     return spark
+
+
+def _start_jvm(config: Config) -> None:
+    options = f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()} -XX:+UseParallelGC"
+    system, path = storage.locate(config.interactions.path)
+    if (file := system.get_file_info(path)).is_file and file.size < SMALL_BYTES:
+        options += " -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+    if not config.spark.master:
+        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    launch = {
+        "spark.driver.memory": config.spark.memory or jars.default_heap(),
+        "spark.driver.defaultJavaOptions": options,
+    }
+    SparkContext._ensure_initialized(conf=SparkConf(False).setAll(list((launch | config.spark.conf).items())))
 
 
 def conform(frame: DataFrame, table: str) -> DataFrame:
@@ -135,8 +149,7 @@ def on_executors(spark: SparkSession, work: Callable[[Task], Any], tasks: Sequen
 
 
 def _locations(config: Config) -> list[str]:
-    sources = [config.interactions, config.items, config.users, config.postal_codes, config.scoring.users]
-    return [config.lake, *(source.path for source in [*sources, config.regions.polygons] if source)]
+    return [config.lake, *config.input_paths(), *([config.scoring.users.path] if config.scoring.users else [])]
 
 
 def _refuse_unshared_paths(config: Config, master: str) -> None:

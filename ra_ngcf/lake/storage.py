@@ -31,7 +31,9 @@ def delta_options(location: str) -> dict[str, str]:
     if not is_s3(location):
         return {}
     endpoint = _endpoint()
-    custom = {"aws_endpoint_url": endpoint, "aws_allow_http": str(endpoint.startswith("http:")).lower()} if endpoint else {}
+    custom = (
+        {"aws_endpoint_url": endpoint, "aws_allow_http": str(endpoint.startswith("http:")).lower()} if endpoint else {}
+    )
     return {"aws_region": _region(), **custom}
 
 

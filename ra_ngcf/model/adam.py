@@ -5,7 +5,9 @@ from torch import Tensor
 
 
 @torch.no_grad()
-def adam(parameters: list[Tensor], gradients: list[Tensor], moments: list[list[Tensor]], rate: float, step: int) -> None:
+def adam(
+    parameters: list[Tensor], gradients: list[Tensor], moments: list[list[Tensor]], rate: float, step: int
+) -> None:
     """torch's fused kernel, called directly: `torch.optim` would import the compiler, which takes over a second."""
     if parameters:
         steps = [parameter.new_tensor(step, dtype=torch.float32) for parameter in parameters]

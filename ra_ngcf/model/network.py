@@ -1,8 +1,8 @@
 """RA-NGCF, and the baselines that are parts of it: NGCF, LightGCN, MF and NeuMF."""
 
 import math
-import os
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from ra_ngcf.config import Model
 from ra_ngcf.model.graph import Graph, operator, region_mean
 from ra_ngcf.model.products import SparseMatrix, dense_product
 
-X = lambda k, d: type(d)(os.environ.get(k, d))
 TOWER = (32, 16)  # NeuMF's hidden layers
 DROPOUT_MASKS = 4096  # drawn once; each node takes one at random in each layer of each step
 
@@ -35,7 +34,7 @@ class Network(nn.Module):
         size, generator = settings.dimensions, torch.Generator().manual_seed(seed)
 
         width = 2 * size if settings.kind == "neumf" else size
-        bound = math.sqrt(6 / (self.items + width)) if settings.initialisation == "xavier" else X("INIT", 0.1)
+        bound = math.sqrt(6 / (self.items + width)) if settings.initialisation == "xavier" else 0.1
         self.vectors = nn.Parameter(_uniform(self.keys, width, seed).mul_(bound))  # equations 1 to 3
         self.weights = nn.ParameterList(_initial_weights(settings, generator))
         self.to(like.device)
@@ -80,12 +79,10 @@ class Network(nn.Module):
                 nodes = aggregate(nodes, messages, self.weights[layer].to(self.like), self.settings.slope)
                 if step is not None and self.settings.dropout:
                     nodes = nodes * self._dropout(keys[rows.cpu().numpy()] if last else keys, step, layer)
-                if X("NORM", 0): nodes = normalize(nodes)
             outputs.append(nodes if last else nodes.index_select(0, rows))
         if self.settings.kind == "lightgcn":
             return torch.stack(outputs).mean(0)
-        first = normalize(outputs[0]) * X("N0", 0.0) if X("N0", 0.0) else outputs[0]
-        return torch.cat([first, *map(normalize, outputs[1:])], dim=1)
+        return torch.cat([outputs[0], *map(normalize, outputs[1:])], dim=1)
 
     def _messages(self, nodes: Tensor, layer: int) -> Tensor:
         def exchange(rows: Tensor, direction: str) -> None:
@@ -136,14 +133,14 @@ class _Normalize(torch.autograd.Function):
     """As `functional.normalize`, whose gradient makes three times as many passes over memory."""
 
     @staticmethod
-    def forward(ctx, vectors: Tensor) -> Tensor:
+    def forward(ctx: Any, vectors: Tensor) -> Tensor:
         scale = torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_(min=1e-12).reciprocal_()
         result = vectors * scale
         ctx.save_for_backward(result, scale)
         return result
 
     @staticmethod
-    def backward(ctx, gradient: Tensor) -> Tensor:
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         result, scale = ctx.saved_tensors
         along = torch.linalg.vecdot(gradient, result)[:, None]
         return torch.addcmul(gradient, result, along, value=-1).mul_(scale)
@@ -170,4 +167,5 @@ def _initial_weights(settings: Model, generator: torch.Generator) -> list[Tensor
         return []
     if settings.initialisation == "xavier":
         return [torch.stack([xavier(size, size) for _ in range(3)]) for _ in range(settings.layers)]
-    return [torch.stack([torch.eye(size), torch.zeros(size, size), torch.eye(size) * X("SELF", 0.5)]) for _ in range(settings.layers)]
+    # The messages, plus half of the node itself.
+    return [torch.eye(size) * torch.tensor([1, 0, 0.5])[:, None, None] for _ in range(settings.layers)]

@@ -33,14 +33,17 @@ def predict(
     if predictor == "residual":
         return from_residuals(ratings, users, items)
     values, covered = np.zeros(len(users)), np.zeros(len(users), bool)
-    pending = np.ones(len(users), bool)
     everyone = np.arange(ratings.shape[0])
-    for partition in [*partitions, Partition(everyone, np.append(everyone, -1))]:
-        asked = np.flatnonzero(pending & np.isin(users, partition.served))
-        if len(asked) and (own := ratings[partition.members]).nnz:
+    partitions, served_by = [Partition(everyone, everyone), *partitions], np.zeros(len(everyone) + 1, int)
+    has_ratings = np.diff(ratings.indptr) > 0
+    for number, partition in enumerate(partitions):
+        served_by[partition.served] = number if has_ratings[partition.members].any() else 0
+    groups = np.split(np.argsort(served_by[users], kind="stable"), np.bincount(served_by[users]).cumsum())
+    for partition, asked in zip(partitions, groups, strict=False):
+        if len(asked):
             rows = np.where(users[asked] < 0, -1, np.searchsorted(partition.members, users[asked]))
-            answer = as_in_paper(own, rows, items[asked])
-            values[asked], covered[asked], pending[asked] = answer.values, answer.covered, False
+            answer = as_in_paper(ratings[partition.members], rows, items[asked])
+            values[asked], covered[asked] = answer.values, answer.covered
     return Predictions(values, covered)
 
 
@@ -108,9 +111,10 @@ def _sum_neighbors(
                 x, start, stop = item_values[at], user_offsets[raters[at]], user_offsets[raters[at] + 1]
                 for other, y in zip(rated[start:stop], user_values[start:stop]):  # noqa: B905
                     moments[other, 0] += np.float32(1)
-                    moments[other, 1] += x * y
-                    moments[other, 2] += x * x
-                    moments[other, 3] += y * y
+                    if not paper:
+                        moments[other, 1] += x * y
+                        moments[other, 2] += x * x
+                        moments[other, 3] += y * y
         heap[:] = best.EMPTY
         start, stop = user_offsets[user], user_offsets[user + 1]
         weights = np.zeros(stop - start, np.float32)
@@ -119,7 +123,10 @@ def _sum_neighbors(
             if both == 0 or other == item:
                 continue
             if paper:
-                first, second = item_offsets[item + 1] - item_offsets[item], item_offsets[other + 1] - item_offsets[other]
+                first, second = (
+                    item_offsets[item + 1] - item_offsets[item],
+                    item_offsets[other + 1] - item_offsets[other],
+                )
                 weights[at] = 1 - 1 / (1 + log_likelihood_ratio(int(both), first, second, x_log_x))
                 result[2, pair] += 1
             elif xy > 0:

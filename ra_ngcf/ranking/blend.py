@@ -31,7 +31,11 @@ class Blend:
         return cls([PRIOR], PRIOR)
 
     def flattened(self) -> dict[str, Any]:
-        return {"signals": SIGNALS, "weights": [weight.tolist() for weight in self.weights], "slopes": self.slopes.tolist()}
+        return {
+            "signals": SIGNALS,
+            "weights": [weight.tolist() for weight in self.weights],
+            "slopes": self.slopes.tolist(),
+        }
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Blend":

@@ -1,6 +1,5 @@
 """Fits the blend on validation rows, by softmax over each user's candidates."""
 
-import os
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,10 +8,10 @@ from ra_ngcf.arrays import Array
 from ra_ngcf.model.adam import adam
 from ra_ngcf.ranking.blend import PRIOR, Blend, blended
 
-X = lambda k, d: type(d)(os.environ.get(k, d))
-HIDDEN = X("H", 32)
+HIDDEN = 32
+LEARNING_RATE = 0.02
 USERS_A_STEP = 128
-STEPS, STEPS_A_ROUND = X("STEPS", 400), 50
+STEPS, STEPS_A_ROUND = 400, 50
 FEWEST_USERS = 50  # with a validation item among their candidates; with fewer, the prior stands
 
 
@@ -24,7 +23,7 @@ def fit(signals: Array, valid: Array, relevant: Array, seed: int) -> Blend:
     if len(signals) < FEWEST_USERS:
         return Blend.prior()
     inputs, padding = torch.from_numpy(signals), torch.from_numpy(np.where(valid, 0, -1e9).astype(np.float32))
-    targets = torch.from_numpy(relevant / relevant.sum(axis=1, keepdims=True) ** X("TP", 0.5)).float()
+    targets = torch.from_numpy(relevant / relevant.sum(axis=1, keepdims=True) ** 0.5).float()
     generator = torch.Generator().manual_seed(seed)
     kept_back, fitted = torch.randperm(len(inputs), generator=generator).tensor_split([min(len(inputs) // 5, 2000)])
 
@@ -45,7 +44,7 @@ def fit(signals: Array, valid: Array, relevant: Array, seed: int) -> Blend:
     for step in range(1, STEPS + 1):
         batch = fitted[torch.randint(len(fitted), [USERS_A_STEP], generator=generator)]
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss(batch), weights)]
-        adam(weights, gradients, moments, X("BLR", 0.02) * (1 - step / STEPS), step)
+        adam(weights, gradients, moments, LEARNING_RATE * (1 - step / STEPS), step)
         if step % STEPS_A_ROUND == 0:
             rounds.append(checked())
     chosen = min(rounds, key=lambda round: round[0])[1]

@@ -71,13 +71,21 @@ def nearness(places: tuple, positions: Array, candidates: Array) -> tuple[Array,
     for user in range(users):
         for slot, item in enumerate(candidates[user]):
             x[slot], y[slot], z[slot] = positions[item]
-        least, first, second, third, which = result[0, user], result[1, user], result[2, user], result[3, user], nearest[user]
+        least, first, second, third, which = (
+            result[0, user],
+            result[1, user],
+            result[2, user],
+            result[3, user],
+            nearest[user],
+        )
         least[:] = 1e9
         for at in range(offsets[user], offsets[user + 1]):
             place, weight = np.int32(items[at]), weights[at]
             px, py, pz = positions[place]
             for slot in range(width):
-                squared = (x[slot] - px) * (x[slot] - px) + (y[slot] - py) * (y[slot] - py) + (z[slot] - pz) * (z[slot] - pz)
+                squared = (
+                    (x[slot] - px) * (x[slot] - px) + (y[slot] - py) * (y[slot] - py) + (z[slot] - pz) * (z[slot] - pz)
+                )
                 which[slot] = place if squared < least[slot] else which[slot]
                 least[slot] = min(least[slot], squared)
                 first[slot] += weight / (one + squared * small)

@@ -22,7 +22,14 @@ USERS_A_BLOCK = 512
 # A reason's opening words → the signals that speak for it.
 REASONS = {
     "popular": ("popularity", "trend"),
-    "because you visited ": ("item_item", "item_item_emphasis", "closest_item", "llr", "partition_llr"),
+    "because you visited ": (
+        "item_item",
+        "item_item_emphasis",
+        "item_item_level",
+        "closest_item",
+        "llr",
+        "partition_llr",
+    ),
     "near ": tuple(name for name in SIGNALS if name.startswith(("nearest_place", "places_within"))),
     "liked in a place like yours: ": ("similar_locations",),
     "liked where you are": ("own_location",),
@@ -73,7 +80,12 @@ def recommend(users: Audience, blend: Blend, settings: Scoring) -> pa.Table:
     shelf, lists = users.shelf, rank(users, blend, limits(users, settings), settings.k)
     rows, ranks = np.nonzero(lists.items >= 0)
     items = lists.items[rows, ranks]
-    conditions = [shelf.popularity[items] == 0, (users.trained & users.warm)[rows], users.warm[rows], users.placed[rows]]
+    conditions = [
+        shelf.popularity[items] == 0,
+        (users.trained & users.warm)[rows],
+        users.warm[rows],
+        users.placed[rows],
+    ]
     sources = pa.array(["new_item", "model", "visits", "location", "popular"]).take(np.select(conditions, range(4), 4))
     return pa.table(
         {
@@ -94,7 +106,9 @@ def _reasons(users: Audience, blend: Blend, lists: Lists, listed: tuple[Array, A
     lifts = values * np.where(users.warm[listed[0]], blend.slopes[:, None], COLD[:, None])
     lifts[values <= 0] = np.minimum(lifts[values <= 0], 0)  # a reason must be true, not only helpful
     strengths = np.stack([lifts[[SIGNALS.index(name) for name in names]].sum(axis=0) for names in REASONS.values()])
-    item, place, location = (lists.at(x)[listed] for x in (found.because_of_item, found.nearest_place, found.similar_location))
+    item, place, location = (
+        lists.at(x)[listed] for x in (found.because_of_item, found.nearest_place, found.similar_location)
+    )
     near = lists.at(found.signals[SIGNALS.index("km_to_nearest_place")])[listed] < np.log(5) / 2
     strengths[1:4][np.stack([item < 0, (place < 0) | ~near, location < 0])] = -np.inf
     strengths[4:][strengths[4:] <= 0] = -np.inf

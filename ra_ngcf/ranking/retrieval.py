@@ -73,7 +73,11 @@ def parts(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
 def _within_reach(user: int, item: int, homes: Array, positions: Array, squared_chord: float) -> bool:
     if np.isnan(homes[user, 0]):
         return True
-    x, y, z = homes[user, 0] - positions[item, 0], homes[user, 1] - positions[item, 1], homes[user, 2] - positions[item, 2]
+    x, y, z = (
+        homes[user, 0] - positions[item, 0],
+        homes[user, 1] - positions[item, 1],
+        homes[user, 2] - positions[item, 2],
+    )
     return x * x + y * y + z * z <= squared_chord
 
 

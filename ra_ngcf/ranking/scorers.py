@@ -15,7 +15,9 @@ Scorer = Callable[[Audience, Limits, int], Found]
 
 def graph(users: Audience, limits: Limits, size: int) -> Found:
     shelf = users.shelf
-    return best_of_tiles(lambda part: all_scores(users.vectors, shelf.vectors[part], shelf.tower), shelf.bias, limits, size)
+    return best_of_tiles(
+        lambda part: all_scores(users.vectors, shelf.vectors[part], shelf.tower), shelf.bias, limits, size
+    )
 
 
 def item_item(users: Audience, limits: Limits, size: int) -> Found:

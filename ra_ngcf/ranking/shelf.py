@@ -22,7 +22,13 @@ class Stock:
     """The items as they are today: the model's own, in their order, and then any new ones."""
 
     COLUMNS: ClassVar = pa.schema(
-        {"item_id": pa.string(), "name": pa.string(), "latitude": pa.float64(), "longitude": pa.float64(), "allowed": pa.bool_()}
+        {
+            "item_id": pa.string(),
+            "name": pa.string(),
+            "latitude": pa.float64(),
+            "longitude": pa.float64(),
+            "allowed": pa.bool_(),
+        }
     )
     items: pa.Table
     regions: sparse.csr_array  # [items, regions]

@@ -1,24 +1,27 @@
 """A few hundred candidates for each user, and what every signal says of each."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ra_ngcf.arrays import Array, neumf_scores
 from ra_ngcf.ranking import kernels, scorers
 from ra_ngcf.ranking.audience import Audience
 from ra_ngcf.ranking.retrieval import Limits
-from ra_ngcf.ranking.shelf import TRAITS
+from ra_ngcf.ranking.shelf import TRAITS, from_lists
 
-X = lambda k, d: type(d)(os.environ.get(k, d))
-FROM_GRAPH, FROM_ITEMS, FROM_LOCATION = X("CG", 150), X("CI", 100), X("CL", 20)
+FROM_GRAPH, FROM_ITEMS, FROM_LOCATION = 150, 100, 20
+LEADERS = 25  # a user's best candidates, whose own neighbours are a second hop from the history
 # Standardised over each user's candidates, so that weights carry from `holdout` to `full`.
 RELATIVE = (
     "graph",
     "item_item",
     "item_item_emphasis",
     "closest_item",
+    "supporting_items",
+    "like_graph_leaders",
+    "like_item_item_leaders",
     "llr",
     "partition_llr",
     "disliked",
@@ -29,7 +32,8 @@ RELATIVE = (
     "home",
     *TRAITS,
 )
-ABSOLUTE = ("history_length", "km_to_nearest_place", "users_of_item")
+# These say how much there is to go by, which standardising takes away.
+ABSOLUTE = ("graph_level", "item_item_level", "history_length", "km_to_nearest_place", "users_of_item")
 SIGNALS = RELATIVE + ABSOLUTE
 
 
@@ -56,7 +60,11 @@ def gather(users: Audience, limits: Limits, k: int) -> Candidates:
 
     sums, largest, because_of_item = kernels.product_at(users.liked, shelf.normalised, items)
     of["item_item"][:], of["closest_item"][:] = np.sqrt(sums), np.sqrt(largest)
+    of["supporting_items"][:] = np.sqrt(sums / (largest + 1e-9))
+    of["graph_level"][:], of["item_item_level"][:] = 5 * np.tanh(of["graph"] - 0.6), np.log(sums + 0.01) + 2
     products = {
+        "like_graph_leaders": (_leaders(items, of["graph"], np.ones_like(sums), len(shelf)), shelf.normalised),
+        "like_item_item_leaders": (_leaders(items, sums, sums, len(shelf)), shelf.normalised),
         "llr": (users.liked, shelf.llr),
         "partition_llr": (users.liked_in_partition, shelf.partition_llr),
         "disliked": (users.disliked, shelf.normalised),
@@ -92,6 +100,13 @@ def _retrieve(users: Audience, limits: Limits, k: int) -> Array:
     items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
     items.sort(axis=1)
     return np.ascontiguousarray(items[:, -max(1, (items >= 0).sum(axis=1).max()) :])
+
+
+def _leaders(items: Array, scores: Array, weights: Array, size: int) -> sparse.csr_array:
+    """[users, items] of the weights of each user's best candidates."""
+    keys = np.where(items >= 0, -scores, np.inf)
+    bar = np.sort(keys, axis=1)[:, LEADERS, None] if items.shape[1] > LEADERS else np.inf
+    return from_lists(np.where(keys < bar, items, -1), weights, size)
 
 
 def _geography(users: Audience, items: Array, of: dict[str, Array]) -> Array:

@@ -39,8 +39,9 @@ def build_graph(config: Config) -> Entry:
 
         tables = {
             "histories": histories,
-            "user_item_edges": edges.join(F.broadcast(items.select("item_id", "item_index")), "item_id", "inner")
-            .withColumn("user_key", locations.user_key()),
+            "user_item_edges": edges.join(
+                F.broadcast(items.select("item_id", "item_index")), "item_id", "inner"
+            ).withColumn("user_key", pairs.user_key()),
             "rejected_rows": inputs.rejected,
         }
         for view in VIEWS:
@@ -91,7 +92,7 @@ def _split(visits: DataFrame, inputs: Inputs, config: Config) -> tuple[DataFrame
         edges = pairs.at_random(pairs.collapse(visits.withColumn("split", F.lit(0))), config.seed)
     else:
         edges = pairs.collapse(visits)
-    return pairs.sparser(edges, config.split.drop_train_share, config.seed), kind
+    return pairs.sparser(edges, config.split, config.seed), kind
 
 
 def _facts(edges: DataFrame, histories: DataFrame, inputs: Inputs, config: Config) -> dict[str, Any]:
@@ -105,7 +106,9 @@ def _facts(edges: DataFrame, histories: DataFrame, inputs: Inputs, config: Confi
         *(F.array(F.min(rating), F.max(rating), F.avg(rating)).alias(view) for view, rating in ratings.items()),
     )
     of_users = histories.groupBy("view").agg(
-        F.count_if(F.col("size") > 0).alias("active"), F.count("*").alias("all"), F.count("location_id").alias("located")
+        F.count_if(F.col("size") > 0).alias("active"),
+        F.count("*").alias("all"),
+        F.count("location_id").alias("located"),
     )
     pair = of_edges.collect()[0]
     if not pair.splits[TRAIN]:
@@ -113,9 +116,18 @@ def _facts(edges: DataFrame, histories: DataFrame, inputs: Inputs, config: Confi
     user = {row.view: row for row in of_users.collect()}
     tally, used = inputs.tallies["interactions"], sum(pair.splits)
     rejected = sum(tally.rejected.values())
-    liked_from = {view: config.ratings.liked_from if config.ratings.liked_from is not None else pairs.liked_from(*pair[view][:2]) for view in VIEWS}
+    liked_from = {
+        view: config.ratings.liked_from if config.ratings.liked_from is not None else pairs.liked_from(*pair[view][:2])
+        for view in VIEWS
+    }
     return {
-        "rows": {"read": tally.read, "used": used, "merged": pair.rows - used, "filtered": tally.read - rejected - pair.rows, "rejected": rejected},
+        "rows": {
+            "read": tally.read,
+            "used": used,
+            "merged": pair.rows - used,
+            "filtered": tally.read - rejected - pair.rows,
+            "rejected": rejected,
+        },
         "sources": {name: asdict(tally) for name, tally in inputs.tallies.items()},
         "pairs": pair.splits.asDict(),
         "users": {view: user[view].active for view in VIEWS},
@@ -143,9 +155,13 @@ def _summarise(entry: Entry) -> None:
     lines: dict[str, object] = {"interactions": sums.format(**facts["rows"])}
     for name, source in facts["sources"].items():
         if name != "interactions":
-            lines[f"{name} file"] = f"{source['read']:,} read, {source['filtered']:,} filtered, {sum(source['rejected'].values()):,} rejected"
+            lines[f"{name} file"] = (
+                f"{source['read']:,} read, {source['filtered']:,} filtered, {sum(source['rejected'].values()):,} rejected"
+            )
         if source["rejected"]:
-            lines[f"rejected {name}"] = "; ".join(f"{count:,} × {reason}" for reason, count in source["rejected"].items())
+            lines[f"rejected {name}"] = "; ".join(
+                f"{count:,} × {reason}" for reason, count in source["rejected"].items()
+            )
     lines |= {
         "split": f"{facts['split']}: " + ", ".join(f"{count:,} {split}" for split, count in facts["pairs"].items()),
         "users": f"{facts['all_users']:,}, {facts['located_users'] / facts['all_users']:.1%} with a location",

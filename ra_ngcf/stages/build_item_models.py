@@ -35,7 +35,9 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
     from ra_ngcf.lake.spark import on_executors, session
 
     catalog = Catalog(config)
-    build = catalog.build_of(catalog.latest(VECTORS, build_id, model_id)) if model_id else catalog.latest(BUILD, build_id)
+    build = (
+        catalog.build_of(catalog.latest(VECTORS, build_id, model_id)) if model_id else catalog.latest(BUILD, build_id)
+    )
     model_id = model_id or next((entry.model_id for entry in catalog.all(VECTORS, build.build_id)[::-1]), new_id())
     folder = catalog.lake / "models" / model_id / f"{ITEM_MODELS}-{new_id()}"
     with console.step("build-item-models", 2) as advance, folder.attempt():
@@ -55,21 +57,25 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
     return entry
 
 
+def cluster_locations(view: View, histories: Histories, config: Config) -> Locations:
+    places = Locations.gathered(histories)
+    averages, users = view.location_items(places["location_id"], "bayesian_average"), places["users"].to_numpy().sum()
+    labels = clusters.spectral_clusters(averages, int(users), config.neighbors.clusters, config.seed)
+    return Locations(
+        places.append_column("cluster", pa.array(labels)).append_column("view", pa.repeat(view.name, len(places)))
+    )
+
+
 def _cluster(build: Entry, config: Config, folder: Folder, name: str) -> list[int]:
-    """One view's location clusters, and what is known of each item and location. Returns each cluster's users."""
+    """Writes one view's location clusters, and what is known of each item and location. Returns each cluster's users."""
     view = View(build, name)
     histories = view.histories(field("size") > 0)
-    places = Locations.gathered(histories)
-    averages = view.location_items(places["location_id"], "bayesian_average")
-    users = places["users"].to_numpy()
-    labels = clusters.spectral_clusters(averages, int(users.sum()), config.neighbors.clusters, config.seed)
-    rows = places.append_column("cluster", pa.array(labels)).append_column("view", pa.repeat(name, len(places)))
-    folder.write_part("location_clusters", name, [rows])
-
-    favourites = shelf.location_favourites(histories, index_in(histories.table["location_id"], places["location_id"]), len(places))
+    places = cluster_locations(view, histories, config)
+    folder.write_part("location_clusters", name, [places.table])
+    favourites = shelf.location_favourites(histories, places.of(histories), len(places.table))
     parts = {part: getattr(favourites, part) for part in ("data", "indices", "indptr")}
     folder.write_arrays(name, {"traits": shelf.item_traits(histories), **parts})
-    return np.bincount(labels, users).astype(int).tolist()
+    return np.bincount(*places.clusters.T).astype(int).tolist()
 
 
 def _fit_share(build: Entry, config: Config, folder: Folder, share: slice) -> None:
@@ -77,17 +83,23 @@ def _fit_share(build: Entry, config: Config, folder: Folder, share: slice) -> No
         view, part = View(build, name), f"{name}-{share.start}"
         histories, places = view.histories(field("size") > 0), Locations.read(folder, name)
         partitions = places.partitions(histories, config.neighbors.partitioning, config.seed)
-        folder.write_part("similar_items", part, _similar_items(view, histories, partitions, config.neighbors.top, share))
+        folder.write_part(
+            "similar_items", part, _similar_items(view, histories, partitions, config.neighbors.top, share)
+        )
         folder.write_part("similar_locations", part, [_similar_locations(view, places, share)])
         if name == HOLDOUT and build.details["mean_rating"][name] is not None:
             folder.write_part("rating_predictions", part, [_predictions(view, histories, partitions, config, share)])
 
 
-def _similar_items(view: View, histories: Histories, partitions: list[Partition], top: int, share: slice) -> Iterator[pa.Table]:
+def _similar_items(
+    view: View, histories: Histories, partitions: list[Partition], top: int, share: slice
+) -> Iterator[pa.Table]:
     ids, liked, everyone = view.items["item_id"], histories.liked, np.arange(len(histories))
     for number, partition in enumerate([Partition(everyone, everyone), *partitions], GLOBAL):
         counts = Cooccurrence(liked if number == GLOBAL else liked[partition.members])
-        needed = np.flatnonzero(counts.item_users if partition.served is partition.members else liked[partition.served].sum(axis=0))[share]
+        needed = np.flatnonzero(
+            counts.item_users if partition.served is partition.members else liked[partition.served].sum(axis=0)
+        )[share]
         for measure in MEASURES if number == GLOBAL else [LLR]:
             for start in range(0, len(needed), ITEMS_AT_ONCE):
                 items = needed[start : start + ITEMS_AT_ONCE]
@@ -95,7 +107,12 @@ def _similar_items(view: View, histories: Histories, partitions: list[Partition]
                 labels = {"view": view.name, "measure": measure, "partition": number}
                 yield pa.table(
                     {column: pa.repeat(label, len(own)) for column, label in labels.items()}
-                    | {"item_id": ids.take(own), "rank": rank, "similar_item_id": ids.take(other), "similarity": similarity}
+                    | {
+                        "item_id": ids.take(own),
+                        "rank": rank,
+                        "similar_item_id": ids.take(other),
+                        "similarity": similarity,
+                    }
                     | {"item_index": own, "similar_item_index": other}
                 )
 
@@ -117,7 +134,9 @@ def _similar_locations(view: View, places: Locations, share: slice) -> pa.Table:
     )
 
 
-def _predictions(view: View, histories: Histories, partitions: list[Partition], config: Config, share: slice) -> pa.Table:
+def _predictions(
+    view: View, histories: Histories, partitions: list[Partition], config: Config, share: slice
+) -> pa.Table:
     """The held-out ratings of the users that evaluation samples, and what `holdout` predicts for them."""
     sample = view.sample(config.evaluation.max_users) & field("holdout_rating").is_valid()
     pairs = pa.concat_tables(
@@ -127,7 +146,9 @@ def _predictions(view: View, histories: Histories, partitions: list[Partition], 
     )
     pairs = pairs.filter(pairs["item_index"].to_numpy() % share.step == share.start)
     users = index_in(pairs["user_id"], histories.table["user_id"])
-    found = ratings.predict(config.neighbors.predictor, histories.rated, partitions, users, pairs["item_index"].to_numpy())
+    found = ratings.predict(
+        config.neighbors.predictor, histories.rated, partitions, users, pairs["item_index"].to_numpy()
+    )
     pairs = pairs.rename_columns({"holdout_rating": "rating"})
     return pairs.append_column("prediction", pa.array(found.values)).append_column("covered", pa.array(found.covered))
 

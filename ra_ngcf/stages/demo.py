@@ -35,11 +35,17 @@ def demo(folder: Path, overrides: list[str], day: date) -> None:
     model = catalog.latest(PUBLISHED)
     items = catalog.build_of(model).folder.read("items").to_pydict()
     names = dict(zip(items["item_id"], items["name"], strict=True))
-    rows = [[each.rank, each.item_id, names[each.item_id], each.reason] for each in Recommender(config).latest(USER)[:10]]
+    rows = [
+        [each.rank, each.item_id, names[each.item_id], each.reason] for each in Recommender(config).latest(USER)[:10]
+    ]
     console.table(f"The first ten for {USER}", ["rank", "item", "name", "reason"], rows)
     own = (field("model_id") == model.model_id) & (field("split") == "test")
-    found = {(row["scorer"], row["metric"]): row["value"] for row in catalog.lake.read("metrics", where=own).to_pylist()}
+    found = {
+        (row["scorer"], row["metric"]): row["value"] for row in catalog.lake.read("metrics", where=own).to_pylist()
+    }
     metrics = [f"{name}@{config.evaluation.k[0]}" for name in ("recall", "ndcg", "hit_rate")]
     rows = [[metric, found["blend", metric], found["popularity", metric]] for metric in metrics]
     console.table("On the generated test rows", ["metric", "ra-ngcf's blend", "popularity"], rows)
-    console.out.print(f"\nReport: {catalog.lake / model.owner}/report.html\nTry: ra-ngcf recommend --config {file} --near 41.88,-87.72")
+    console.out.print(
+        f"\nReport: {catalog.lake / model.owner}/report.html\nTry: ra-ngcf recommend --config {file} --near 41.88,-87.72"
+    )

@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from pyarrow.dataset import Expression
 
 from ra_ngcf import console
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import measure, report
 from ra_ngcf.evaluation.findings import Findings
-from ra_ngcf.histories import index_in
+from ra_ngcf.histories import coordinates, index_in
 from ra_ngcf.lake import builds, models
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import new_id
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, SCHEMAS, TEST, VALIDATION
 from ra_ngcf.neighbors import correlogram
-from ra_ngcf.ranking.shelf import Shelf
 
 
 def evaluate(config: Config, model_id: str | None = None, build_id: str | None = None) -> Entry:
@@ -34,10 +34,19 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
         shelf = models.assemble(full, vectors, item_models)
         findings = assess(config, build, vectors, item_models)
         advance("fitted and measured the blend")
-        models.save_ranker(folder, replace(shelf, allowed=shelf.allowed & full.items["eligible"].to_numpy()), findings.blend)
+        models.save_ranker(
+            folder, replace(shelf, allowed=shelf.allowed & full.items["eligible"].to_numpy()), findings.blend
+        )
         versus = findings.comparisons(f"ndcg@{findings.k}").get("popularity")
         refused = bool(versus and versus.clearly_behind)
-        about = report.About(model_id, not refused, build.details, vectors and vectors.details, full.regions(), _correlogram(full, shelf))
+        about = report.About(
+            model_id,
+            not refused,
+            build.details,
+            vectors and vectors.details,
+            full.regions(),
+            correlogram_of(full, models.Locations.read(item_models.folder, FULL)),
+        )
         model.write_bytes("report.html", report.render(findings, shelf, about).encode())
         advance("wrote the report")
     rows = pa.Table.from_pylist([row | {"model_id": model_id} for row in findings.rows()], SCHEMAS["metrics"])
@@ -46,7 +55,9 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
     entry = catalog.add(EVALUATION, folder, build.build_id, model_id, parents=parents, refused=refused)
     _summarise(findings)
     if refused:
-        raise UserError(f"Model {model_id} is clearly worse than popularity, so it is not published. See {model}/report.html")
+        raise UserError(
+            f"Model {model_id} is clearly worse than popularity, so it is not published. See {model}/report.html"
+        )
     catalog.publish(model_id)
     console.facts(f"Published {model_id}", {"report": f"{model}/report.html"})
     return entry
@@ -55,12 +66,25 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
 def assess(config: Config, build: Entry, vectors: Entry | None, item_models: Entry | None) -> Findings:
     """Everything that is fitted and measured in `holdout`. With no item models, only the graph model is."""
     view = View(build, HOLDOUT)
-    shelf, held_out = models.assemble(view, vectors, item_models), _held_out(view, vectors, config.evaluation.max_users)
-    blend = measure.fit_blend(shelf, held_out[VALIDATION], config.seed) if item_models else None
+    shelf, splits = (
+        models.assemble(view, vectors, item_models),
+        held_out(view, vectors, view.sample(config.evaluation.max_users)),
+    )
+    blend = measure.fit_blend(shelf, splits[VALIDATION], config.seed) if item_models else None
     ks = config.evaluation.k
-    measured = {split: found for split, users in held_out.items() if (found := measure.measure(shelf, blend, users, ks))}
-    predictions = item_models.folder.read("rating_predictions") if item_models else SCHEMAS["rating_predictions"].empty_table()
-    return Findings(shelf, blend, held_out, measured, predictions, ks[0], build.details["users"][HOLDOUT] > config.evaluation.max_users)
+    measured = {split: found for split, users in splits.items() if (found := measure.measure(shelf, blend, users, ks))}
+    predictions = (
+        item_models.folder.read("rating_predictions") if item_models else SCHEMAS["rating_predictions"].empty_table()
+    )
+    return Findings(
+        shelf,
+        blend,
+        splits,
+        measured,
+        predictions,
+        ks[0],
+        build.details["users"][HOLDOUT] > config.evaluation.max_users,
+    )
 
 
 def _parts(catalog: Catalog, model_id: str | None, build_id: str | None) -> tuple[Entry | None, Entry]:
@@ -75,8 +99,8 @@ def _parts(catalog: Catalog, model_id: str | None, build_id: str | None) -> tupl
     return vectors, own[-1] if own else catalog.latest(ITEM_MODELS, build_id)
 
 
-def _held_out(view: View, vectors: Entry | None, max_users: int) -> dict[str, measure.HeldOut]:
-    sample = view.sample(max_users)
+def held_out(view: View, vectors: Entry | None, sample: Expression) -> dict[str, measure.HeldOut]:
+    """By split."""
     pairs = {split: view.held_out(split, sample) for split in (VALIDATION, TEST)}
     known = view.histories(sample)
     # Users whose first visit is held out get a list too, as they would at night.
@@ -91,21 +115,23 @@ def _held_out(view: View, vectors: Entry | None, max_users: int) -> dict[str, me
     return found
 
 
-def _correlogram(view: View, shelf: Shelf) -> pa.Table | None:
+def correlogram_of(view: View, places: models.Locations) -> pa.Table | None:
     """Of the most populous locations that have coordinates."""
-    placed = np.flatnonzero(~np.isnan(shelf.location_coordinates[:, 0]))
-    rows = placed[np.argsort(-shelf.clusters[placed, 1], kind="stable")[: correlogram.MOST_LOCATIONS]]
-    if len(rows) < 2:
+    placed = places.table.filter(places.table["latitude"].is_valid()).sort_by([("users", "descending")])
+    if len(placed := placed[: correlogram.MOST_LOCATIONS]) < 2:
         return None
-    averages, counts = (view.location_items(shelf.location_ids.take(rows), c) for c in ("bayesian_average", "rating_count"))
-    return correlogram.correlogram(averages, counts, shelf.location_coordinates[rows])
+    averages, counts = (view.location_items(placed["location_id"], c) for c in ("bayesian_average", "rating_count"))
+    return correlogram.correlogram(averages, counts, coordinates(placed))
 
 
 def _summarise(findings: Findings) -> None:
     if not findings.split:
         return console.out.print("\nThere are no validation or test rows, so the model could not be measured.")
     names = [f"{metric}@{findings.k}" for metric in ("recall", "ndcg", "hit_rate")]
-    rows = [[scorer, *(found.per_user[name].mean() for name in names)] for scorer, found in findings.measured[findings.split].items()]
+    rows = [
+        [scorer, *(found.per_user[name].mean() for name in names)]
+        for scorer, found in findings.measured[findings.split].items()
+    ]
     users = len(findings.held_out[findings.split].users)
     console.table(f"On the {findings.split} rows of {users:,} users", ["scorer", *names], rows)
     for row in findings.rows():

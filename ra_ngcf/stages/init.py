@@ -47,7 +47,9 @@ def init(paths: list[str], output: Path) -> None:
     if "interactions" not in sections:
         raise UserError("None of the files has both a user and an item column. Add the file of visits or ratings.")
     body = "\n".join(sections[role] for role in ROLES if role in sections)
-    output.write_text(f"lake: lake                        # where everything is written\n\n{body}\n{REST}", encoding="utf-8")
+    output.write_text(
+        f"lake: lake                        # where everything is written\n\n{body}\n{REST}", encoding="utf-8"
+    )
     first = f"Fill in the columns of {', '.join(todo)}, then run" if todo else "Next"
     console.out.print(f"Wrote {output}. {first}: ra-ngcf run --config {output}")
 
@@ -86,9 +88,16 @@ def _section(role: str, path: str, source: Source, names: list[str]) -> str:
         if found := columns.candidates(ours, names, source):
             lines.append(f"    {ours}: {_text(found[0])}" + (f"  # or {_text(found[1:])}" if found[1:] else ""))
         elif ours in source.required:
-            lines.append(f"    {ours}: FILL_IN  # with no header, replace `columns` with names: [{', '.join(source.required)}, ...]")
+            lines.append(
+                f"    {ours}: FILL_IN  # with no header, replace `columns` with names: [{', '.join(source.required)}, ...]"
+            )
     return "\n".join(lines) + "\n"
 
 
 def _text(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\x85")
+    return (
+        json.dumps(value, ensure_ascii=False)
+        .replace("\u2028", "\\u2028")
+        .replace("\u2029", "\\u2029")
+        .replace("\x85", "\\x85")
+    )

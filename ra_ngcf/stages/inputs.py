@@ -17,6 +17,7 @@ from ra_ngcf.ingest import clean, files
 from ra_ngcf.ingest.read import read
 from ra_ngcf.lake.spark import session, together
 
+PARTITION_BYTES = 2**24  # of the interactions' files
 USER_FILES = ("users", "scoring.users")
 
 
@@ -42,7 +43,9 @@ class Inputs:
         visited = places.one_each(visits.select("item_id", "latitude", "longitude"), "item_id")
         nothing = F.lit(None).cast("string")
         if "items" not in self.rows:
-            items = visited.withColumns({"postal_code": nothing, "name": nothing, "eligible": F.lit(True), "listed": F.lit(False)})
+            items = visited.withColumns(
+                {"postal_code": nothing, "name": nothing, "eligible": F.lit(True), "listed": F.lit(False)}
+            )
         else:
             listed = places.one_each(self.rows["items"].used, "item_id").withColumn("listed", F.lit(True))
             items = listed.join(visited.toDF("item_id", "visit_latitude", "visit_longitude"), "item_id", "full")
@@ -83,14 +86,16 @@ def read_inputs(config: Config, settings: Regions, until: date | None = None) ->
         "scoring.users": config.scoring.users if until else None,
     }
     sources = {name: source for name, source in named.items() if source}
-    for source in sources.values():
-        files.find(source.path)  # a wrong path is told before Spark starts
+    sizes = {name: sum(file.size for file in files.find(source.path)) for name, source in sources.items()}
     spark = session(config)
+    cores = spark.sparkContext.defaultParallelism
+    width = cores * (sizes["interactions"] // (cores * PARTITION_BYTES) + 1)
+    spark.conf.set("spark.sql.shuffle.partitions", width)
 
     def checked(name: str) -> tuple[clean.Rows, clean.Tally]:
         eligible = config.scoring.eligible if name == "items" else None
         rows = clean.clean(name, read(spark, sources[name]), until, eligible)
-        frame = rows.frame.repartition(shuffle_width(spark, sources[name]), "user_id") if name == "interactions" else rows.frame
+        frame = rows.frame.repartition(width, "user_id") if name == "interactions" else rows.frame
         rows = clean.Rows(name, rows.path, frame.persist(), rows.columns)
         return rows, clean.tally(rows, config.filter.max_rejected_share)
 
@@ -103,13 +108,6 @@ def read_inputs(config: Config, settings: Regions, until: date | None = None) ->
     finally:
         with contextlib.suppress(Exception):  # the JVM may be what failed
             spark.catalog.clearCache()
-
-
-def shuffle_width(spark: SparkSession, source: Source) -> int:
-    """Partitions enough to keep every core busy, and each under about 32 MB of the file."""
-    cores = spark.sparkContext.defaultParallelism
-    size = sum(file.size for file in files.find(source.path))
-    return cores * (size // (cores * 2**25) + 1)
 
 
 def _check_zip_regions(settings: Regions, tallies: dict[str, clean.Tally]) -> None:

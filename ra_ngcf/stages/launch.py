@@ -65,7 +65,9 @@ def _on_this_machine(config: Config, build_id: str, relay: _Relay) -> None:
         worker = [sys.executable, "-m", "ra_ngcf", "train", "--config", str(file), "--build-id", build_id]
         command = [sys.executable, "-m", "ra_ngcf.training.horovodrun", "-np", str(config.train.workers), *worker]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen(command, **pipes, text=True, env=os.environ | {"RA_NGCF_END_WITH_STDIN": "1"}) as launcher:
+        with subprocess.Popen(
+            command, **pipes, text=True, env=os.environ | {"RA_NGCF_END_WITH_STDIN": "1"}
+        ) as launcher:
             for line in launcher.stdout or ():
                 relay.write(line)
             if launcher.wait():
@@ -79,11 +81,19 @@ def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
 
     context = session(config).sparkContext
     if context.master.startswith("local") and config.train.workers > context.defaultParallelism:
-        raise UserError(f"{config.train.workers} workers need as many Spark task slots; there are {context.defaultParallelism}.")
+        raise UserError(
+            f"{config.train.workers} workers need as many Spark task slots; there are {context.defaultParallelism}."
+        )
     with _loopback_where_local(context.getConf().get("spark.driver.host") == "127.0.0.1") as nics:
         try:
             horovod.spark.run(
-                _work, (config, build_id), num_proc=config.train.workers, use_gloo=True, nics=nics, stdout=relay, stderr=relay
+                _work,
+                (config, build_id),
+                num_proc=config.train.workers,
+                use_gloo=True,
+                nics=nics,
+                stdout=relay,
+                stderr=relay,
             )
         except RuntimeError:
             raise relay.failure() from None

@@ -31,8 +31,13 @@ def predict(config: Config, path: str, output: Path | None) -> None:
     pairs, histories = rows.used.select("user_id", "item_id").toArrow(), view.histories()
 
     settings = item_models.config["neighbors"]
-    partitions = Locations.read(item_models.folder, FULL).partitions(histories, settings["partitioning"], item_models.config["seed"])
-    users, items = index_in(pairs["user_id"], histories.table["user_id"]), index_in(pairs["item_id"], view.items["item_id"])
+    partitions = Locations.read(item_models.folder, FULL).partitions(
+        histories, settings["partitioning"], item_models.config["seed"]
+    )
+    users, items = (
+        index_in(pairs["user_id"], histories.table["user_id"]),
+        index_in(pairs["item_id"], view.items["item_id"]),
+    )
     found = ratings.predict(settings["predictor"], histories.rated, partitions, users, items)
     table = pairs.append_column("prediction", pa.array(found.values.round(4)))
     table = table.append_column("covered", pa.array(found.covered & (users >= 0) & (items >= 0)))

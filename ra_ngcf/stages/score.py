@@ -37,24 +37,33 @@ def score(config: Config, day: date, model_id: str | None = None) -> Entry:
     catalog = Catalog(config)
     model = catalog.latest(EVALUATION, model_id=model_id) if model_id else catalog.at(catalog.latest(PUBLISHED).path)
     build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
-    with console.step("score", 2) as advance, read_inputs(config, Regions(**build.config["regions"]), day) as (spark, inputs):
+    with (
+        console.step("score", 2) as advance,
+        read_inputs(config, Regions(**build.config["regions"]), day) as (spark, inputs),
+    ):
         _refuse_shrunken(inputs, (catalog.all(SCORING) or [build])[-1], config)
         shelf, blend = models.load_ranker(model.folder)
         stock, items = _stock(spark, inputs, shelf, takes_new=build.config["filter"]["min_item_users"] == 1)
         users = _users(spark, inputs, items, catalog, model)
         advance("read the files")
         with (catalog.lake / TABLE / parts).attempt():
-            counts = write_lists(users, shelf.restocked(stock), blend, config.scoring, catalog.lake, parts, model.model_id)
+            counts = write_lists(
+                users, shelf.restocked(stock), blend, config.scoring, catalog.lake, parts, model.model_id
+            )
             if not counts:
                 raise UserError(f"No user has a recommendation, so {day} is left as it was. Check the scoring filters.")
         advance("ranked")
     try:
         catalog.lake.commit_parts(TABLE, parts, {"run_date": str(day)})
     except CommitFailedError:
-        raise UserError(f"Another job scored {day} at the same moment. Its lists stand; run again to replace them.") from None
+        raise UserError(
+            f"Another job scored {day} at the same moment. Its lists stand; run again to replace them."
+        ) from None
     models.save_stock(model.folder, stock, config.scoring.eligible)
     sources = {name: asdict(tally) for name, tally in inputs.tallies.items()}
-    entry = catalog.add(SCORING, model.folder, build.build_id, model.model_id, run_date=str(day), sources=sources, **counts)
+    entry = catalog.add(
+        SCORING, model.folder, build.build_id, model.model_id, run_date=str(day), sources=sources, **counts
+    )
     _summarise(entry, catalog.lake / TABLE, clean_up(Catalog(config)))
     return entry
 
@@ -73,7 +82,9 @@ def write_lists(
                 for block in lists.blocks(shelf, Histories(pa.table(batch), len(shelf), shelf.liked_from)):
                     rows = lists.recommend(block, blend, settings)
                     counts.update(rows=len(rows), users=int(np.sum(rows["rank"].to_numpy() == 1)))
-                    counts.update({f"from {n['values']}": n["counts"] for n in rows["source"].value_counts().to_pylist()})
+                    counts.update(
+                        {f"from {n['values']}": n["counts"] for n in rows["source"].value_counts().to_pylist()}
+                    )
                     yield rows.append_column("model_id", pa.repeat(model_id, len(rows)))
 
         task = TaskContext.get()
@@ -130,4 +141,7 @@ def _summarise(entry: Entry, table: Folder, deleted: list[str]) -> None:
         "rejected rows": f"{sum(sum(source['rejected'].values()) for source in facts['sources'].values()):,}",
         "written to": table,
     }
-    console.facts(f"Scored {facts['run_date']} with {entry.model_id}", lines | ({"cleaned up": ", ".join(deleted)} if deleted else {}))
+    console.facts(
+        f"Scored {facts['run_date']} with {entry.model_id}",
+        lines | ({"cleaned up": ", ".join(deleted)} if deleted else {}),
+    )

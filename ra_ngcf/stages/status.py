@@ -38,18 +38,29 @@ def _lake(catalog: Catalog) -> None:
         },
     )
     if builds:
-        rows = [[b.build_id, *(f"{n:,}" for n in (b.details["rows"]["used"], b.details["all_users"], b.details["items"]))] for b in builds]
+        rows = [
+            [b.build_id, *(f"{n:,}" for n in (b.details["rows"]["used"], b.details["all_users"], b.details["items"]))]
+            for b in builds
+        ]
         console.table("Builds", ["id", "pairs", "users", "items"], rows[-SHOWN:])
     states = {}
     for kind, state in ((ITEM_MODELS, "not evaluated"), (VECTORS, "not evaluated"), (EVALUATION, "evaluated")):
-        states |= {e.model_id: [e.build_id, "refused" if e.details.get("refused") else state] for e in catalog.all(kind)}
+        states |= {
+            e.model_id: [e.build_id, "refused" if e.details.get("refused") else state] for e in catalog.all(kind)
+        }
     if published:
         states[published.model_id] = [published.build_id, "published"]
     if states:
-        console.table("Models", ["id", "build", "state"], [[model, *state] for model, state in sorted(states.items())][-SHOWN:])
-    runs = {e.details["run_date"]: [e.model_id, f"{e.details['users']:,}"] for e in catalog.entries if e.kind == SCORING}
+        console.table(
+            "Models", ["id", "build", "state"], [[model, *state] for model, state in sorted(states.items())][-SHOWN:]
+        )
+    runs = {
+        e.details["run_date"]: [e.model_id, f"{e.details['users']:,}"] for e in catalog.entries if e.kind == SCORING
+    }
     if runs:
-        console.table("Scorings", ["date", "model", "users"], [[day, *run] for day, run in sorted(runs.items())][-SHOWN:])
+        console.table(
+            "Scorings", ["date", "model", "users"], [[day, *run] for day, run in sorted(runs.items())][-SHOWN:]
+        )
 
 
 def _version(package: str) -> str:

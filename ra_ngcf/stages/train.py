@@ -86,13 +86,21 @@ def _user_rows(view: str, shard: shards.Shard, vectors: Array) -> Iterator[pa.Ta
         yield (
             users.append_column("view", pa.repeat(view, len(users)))
             .append_column("vector", pa.FixedSizeListArray.from_arrays(vectors[block].ravel(), vectors.shape[1]))
-            .append_column("trained_on", pa.ListArray.from_arrays(visits.indptr, shard.items[visits.indices].astype(np.int32)))
+            .append_column(
+                "trained_on", pa.ListArray.from_arrays(visits.indptr, shard.items[visits.indices].astype(np.int32))
+            )
         )
 
 
 def _fingerprint(config: Config, build: Entry) -> str:
     """Of the data by its content, since `run` after a kill makes a new build of the same rows."""
-    settings = [build.details["checksum"], build.details["regions_checksum"], config.seed, config.model.model_dump(), config.train.model_dump(exclude=MACHINERY)]
+    settings = [
+        build.details["checksum"],
+        build.details["regions_checksum"],
+        config.seed,
+        config.model.model_dump(),
+        config.train.model_dump(exclude=MACHINERY),
+    ]
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
 
 

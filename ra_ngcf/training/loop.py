@@ -96,7 +96,10 @@ class Trainer:
     def validate(self, validation: Validation) -> dict[str, float]:
         device = self.network.like.device
         users, items = self.objective.vectors(torch.from_numpy(validation.users).to(device))
-        bias, size = torch.from_numpy(self.objective.item_bias).to(device), SCORES_AT_ONCE[device.type] // len(items) + 1
+        bias, size = (
+            torch.from_numpy(self.objective.item_bias).to(device),
+            SCORES_AT_ONCE[device.type] // len(items) + 1,
+        )
         lists = np.empty((len(users), min(VALIDATION_K, len(items))), np.int64)
         for start in range(0, len(users), size):
             block = slice(start, start + size)
@@ -104,7 +107,9 @@ class Trainer:
             scores[validation.seen[block].nonzero()] = -torch.inf
             lists[block] = scores.topk(lists.shape[1]).indices.cpu().numpy()
         measured = accuracy(validation.truth.hits(lists), validation.truth.totals, VALIDATION_K)
-        recall, ndcg, count = self.team.total([measured["recall"].sum(), measured["ndcg"].sum(), len(users)], "validation")
+        recall, ndcg, count = self.team.total(
+            [measured["recall"].sum(), measured["ndcg"].sum(), len(users)], "validation"
+        )
         return {"recall": float(recall / count), "ndcg": float(ndcg / count)}
 
     @torch.no_grad()

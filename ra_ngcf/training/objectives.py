@@ -1,6 +1,5 @@
 """An epoch as a sequence of losses. Batches and negatives follow from the seed and the ids, never from the rank."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +13,6 @@ from ra_ngcf.model.graph import Graph
 from ra_ngcf.model.network import Network, normalize
 from ra_ngcf.model.products import SparseMatrix
 
-X = lambda k, d: type(d)(os.environ.get(k, d))
 NEGATIVE_DRAWS = 8  # a pair whose user has seen each of this many random items sits the epoch out
 
 
@@ -24,17 +22,18 @@ class Softmax:
     def __init__(self, network: Network, graph: Graph, settings: Train) -> None:
         self.network, self.settings, self.steps = network, settings, settings.steps_per_epoch
         self.batch = graph.item_users.sum() / self.steps
+        # More data bears a sharper softmax: the best on validation fell from 0.14 at 200,000 pairs to 0.1 at 700,000.
+        self.temperature = settings.temperature or float(
+            np.clip(0.135 * (graph.item_users.sum() / 2e5) ** -0.25, 0.09, 0.15)
+        )
         like, block_of = network.like, choose(self.steps, network.seed, graph.user_keys)
         self.blocks = []
         for block in range(self.steps):
             users = np.flatnonzero(block_of == block)
             visits = graph.visits[users]
-            import scipy.sparse as sp
-            visits = (sp.diags_array((np.maximum(np.diff(visits.indptr), 1) / 30.) ** -X("UW", 0.0)) @ visits @ sp.diags_array((graph.item_users / 20.) ** -X("IW", 0.0))).astype(np.float32)
             weights = torch.from_numpy(visits.sum(axis=1)).to(network.vectors)
             self.blocks.append((_tensor(users, like), SparseMatrix(visits, like), weights))
-        self.item_bias = (settings.popularity * settings.temperature * np.log(graph.item_users)).astype(np.float32)
-        self.lb = torch.from_numpy(np.log(graph.item_users)).to(like)
+        self.item_bias = (settings.popularity * self.temperature * np.log(graph.item_users)).astype(np.float32)
 
     def epoch(self, number: int) -> Iterator[Tensor]:
         network = self.network
@@ -44,7 +43,7 @@ class Softmax:
             user_vectors, item_vectors = self.vectors(users, step)
             sample = random.choice(network.items, min(self.settings.negatives, network.items), replace=False)
             negatives = item_vectors.index_select(0, _tensor(sample, users))
-            loss = losses.softmax(user_vectors, visits(item_vectors), weights, negatives, self.settings.temperature)
+            loss = losses.softmax(user_vectors, visits(item_vectors), weights, negatives, self.temperature)
             yield loss / self.batch
 
     def vectors(self, users: Tensor, step: int | None = None) -> tuple[Tensor, Tensor]:
@@ -64,7 +63,7 @@ class Bpr:
 
     def epoch(self, number: int) -> Iterator[Tensor]:
         network = self.network
-        for step, triples in enumerate(self._batches(number), number * self.steps):
+        for step, triples in enumerate(self.batches(number), number * self.steps):
             users, items = _tensor(triples[0], network.like), _tensor(triples[1:].ravel(), network.like)
             user_vectors, item_vectors = network(users, items, step)
             positive, negative = network.scores(user_vectors, item_vectors.unflatten(0, (2, len(users))))
@@ -75,7 +74,7 @@ class Bpr:
         """What these users and all items are scored by."""
         return self.network(users)
 
-    def _batches(self, epoch: int) -> list[Array]:
+    def batches(self, epoch: int) -> list[Array]:
         """For each step, the rows (user, positive, negative)."""
         visits = self.graph.visits
         users, positives = rows_of(visits.indptr), visits.indices

@@ -32,7 +32,9 @@ class Shard:
 
 def own_users(view: builds.View, team: Team) -> tuple[Expression, int, int]:
     """This worker's range of keys, balanced by work, and the users and the edges within it."""
-    users = view.build.folder.read("histories", ["user_key", "size"], (field("view") == view.name) & (field("size") > 0))
+    users = view.build.folder.read(
+        "histories", ["user_key", "size"], (field("view") == view.name) & (field("size") > 0)
+    )
     keys, sizes = (column.to_numpy() for column in users.sort_by("user_key").columns)
     work = (sizes + NODE_COST).cumsum(dtype=np.int64)
     cuts = np.searchsorted(work, work[-1] * np.arange(1, team.size) / team.size)

@@ -1,0 +1,56 @@
+# Each target sets up what it needs in .venv/, once.
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: setup demo test check docs lock bench
+
+setup: .venv/.horovod .venv/.jars
+
+demo: setup
+	$(BIN)/ra-ngcf demo demo
+
+test: setup
+	$(BIN)/pytest
+
+check: .venv/.packages
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.packages
+	$(BIN)/python docs/generate_configuration.py > docs/configuration.md
+
+lock: .venv/.packages
+	$(BIN)/uv pip compile --quiet --all-extras --universal --no-header --no-annotate --python-version 3.11 pyproject.toml -o requirements.txt
+
+# make bench ONLY="step similarity" runs a few; docs/benchmarks.md names them all.
+bench: setup .venv-peers/.ready
+	$(BIN)/python -m benchmarks $(ONLY)
+
+.venv/.packages: requirements.txt
+	@infra/setup/prerequisites.sh $(PYTHON)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $$(grep '^uv==' requirements.txt)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt -e .
+	@grep '^torch==' requirements.txt | cmp -s - .venv/.torch || grep '^torch==' requirements.txt > .venv/.torch
+	@touch $@
+
+# Horovod is compiled against torch, so only a new torch builds it again.
+.venv/.torch: .venv/.packages ;
+
+.venv/.horovod: .venv/.torch infra/setup/horovod.sh infra/setup/horovod.cmake
+	infra/setup/horovod.sh $(BIN)/python
+	@touch $@
+
+.venv/.jars: .venv/.packages ra_ngcf/lake/jars.py ra_ngcf/lake/log4j2.properties
+	$(BIN)/python -m ra_ngcf.lake.jars
+	@touch $@
+
+# RecBole needs a NumPy that LensKit refuses, so the peers have two environments.
+.venv-peers/.ready: benchmarks/peers/recbole.txt benchmarks/peers/others.txt | .venv/.packages
+	for name in recbole others; do \
+	  $(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers/$$name && \
+	  $(BIN)/uv pip install --quiet --python .venv-peers/$$name -r benchmarks/peers/$$name.txt || exit 1; done
+	$(BIN)/uv pip install --quiet --python .venv-peers/recbole --no-deps recbole==1.2.1
+	@touch $@

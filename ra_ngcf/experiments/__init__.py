@@ -1,0 +1,1 @@
+"""Variants × seeds: the plan, the distant-neighbors paper's protocol, and the tables."""

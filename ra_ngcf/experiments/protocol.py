@@ -1,0 +1,51 @@
+"""The distant-neighbors paper's evaluation (sections 6 and 7): RMSE, and MAP@50 of lists ranked by predicted rating."""
+
+import numpy as np
+import pyarrow as pa
+
+from ra_ngcf.arrays import Array, scramble
+from ra_ngcf.evaluation import metrics
+from ra_ngcf.evaluation.measure import HeldOut
+from ra_ngcf.histories import Histories, index_in
+from ra_ngcf.neighbors import ratings
+from ra_ngcf.neighbors.partitions import Partition
+
+K = 50
+LISTED_SHARE = 0.1  # of the users, for whom lists are ranked
+
+
+def rating_errors(
+    predictor: str, histories: Histories, partitions: list[Partition], pairs: pa.Table
+) -> tuple[dict[str, float], Array, Array]:
+    """The figures, and for significance tests each user's key and RMSE with fallbacks."""
+    users = index_in(pairs["user_id"], histories.table["user_id"])
+    found = ratings.predict(predictor, histories.rated, partitions, users, pairs["item_index"].to_numpy())
+    errors = found.values - pairs["holdout_rating"].to_numpy()
+    keys, user = np.unique(pairs["user_key"].to_numpy(), return_inverse=True)
+    figures = {
+        "rmse, no fallback": metrics.rmse(errors[found.covered]),
+        "coverage": float(found.covered.mean()),
+        "rmse": metrics.rmse(errors),
+    }
+    return figures, keys, np.sqrt(np.bincount(user, errors**2) / np.bincount(user))
+
+
+def list_precision(
+    predictor: str, histories: Histories, partitions: list[Partition], test: HeldOut, seed: int
+) -> dict[str, float]:
+    """Ties are broken at random: many predictions are exactly the top rating, and ids often follow popularity."""
+    users = index_in(test.users.table["user_id"], histories.table["user_id"])
+    items = np.flatnonzero(histories.seen.sum(axis=0))
+    items = items[np.argsort(scramble(seed, items))]
+    found = ratings.predict(
+        predictor, histories.rated, partitions, users.repeat(len(items)), np.tile(items, len(users))
+    )
+    unseen, figures = test.known[:, items].toarray() == 0, {}
+    for name, offered in (
+        (f"map@{K}, no fallback", unseen & found.covered.reshape(unseen.shape)),
+        (f"map@{K}", unseen),
+    ):
+        order = np.argsort(np.where(offered, -found.values.reshape(unseen.shape), np.inf), axis=1, kind="stable")[:, :K]
+        lists = np.where(np.take_along_axis(offered, order, axis=1), items[order], -1)
+        figures[name] = float(metrics.accuracy(test.truth.hits(lists), test.truth.totals, K)["map"].mean())
+    return figures

@@ -1,0 +1,98 @@
+"""Runs one variant under one seed, unless the experiment's folder has its result already."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pyarrow.dataset import field
+
+from ra_ngcf.config import Config
+from ra_ngcf.errors import UserError
+from ra_ngcf.evaluation.measure import BLEND
+from ra_ngcf.experiments import protocol
+from ra_ngcf.experiments.tables import Trial
+from ra_ngcf.ingest import files
+from ra_ngcf.lake import builds
+from ra_ngcf.lake.catalog import VECTORS, Catalog, Entry
+from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.schemas import HOLDOUT, TEST, VALIDATION
+from ra_ngcf.stages.build_graph import build_graph
+from ra_ngcf.stages.build_item_models import build_item_models, cluster_locations
+from ra_ngcf.stages.evaluate import assess, held_out
+from ra_ngcf.stages.launch import launch
+
+OF_BUILD = {"seed", "interactions", "items", "users", "postal_codes", "regions", "filter", "split", "ratings"}
+OF_MEASURE = {
+    "graph": {"model", "train", "evaluation"},
+    "blend": {"model", "train", "evaluation", "neighbors"},
+    "partitions": {"neighbors"},
+}
+REGIONS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Trials:
+    folder: Folder
+
+    def build(self, config: Config) -> Entry:
+        """Reused while its settings and its files are the same."""
+        key = self._key(config, OF_BUILD, [asdict(file) for path in config.input_paths() for file in files.find(path)])
+        if not (path := self._saved(key)):
+            self.folder.write_json(key, path := build_graph(config).path)
+        return Catalog(config).at(path)
+
+    def trial(self, config: Config, measure: str, seed: int) -> Trial:
+        build = self.build(config)
+        config, key = (
+            config.model_copy(update={"seed": seed}),
+            self._key(config, OF_MEASURE[measure], [build.path, measure, seed]),
+        )
+        if saved := self._saved(key):
+            return Trial(**saved)
+        trial = _partitions(config, build) if measure == "partitions" else _lists(config, build, measure == "blend")
+        self.folder.write_json(key, asdict(trial))
+        return trial
+
+    def _key(self, config: Config, sections: set[str], more: list[Any]) -> str:
+        return hashlib.sha256(json.dumps([config.model_dump(include=sections), more]).encode()).hexdigest()[:20]
+
+    def _saved(self, key: str) -> Any:
+        return self.folder.read_json(key) if Path(self.folder.location, f"{key}.json").exists() else None
+
+
+def _lists(config: Config, build: Entry, whole: bool) -> Trial:
+    launch(config, build.build_id)
+    catalog = Catalog(config)
+    vectors = catalog.latest(VECTORS, build.build_id)
+    item_models = build_item_models(config, model_id=vectors.model_id) if whole else None
+    findings, scorer = assess(config, build, vectors, item_models), BLEND if whole else config.model.kind
+    (catalog.lake / vectors.owner).delete()
+    if len(findings.measured) < 2:
+        raise UserError("An experiment needs both validation and test rows.")
+    validation, test = (findings.measured[split][scorer].per_user for split in (VALIDATION, TEST))
+    names = [f"{metric}@{k}" for k in config.evaluation.k for metric in ("recall", "hit_rate", "ndcg")]
+    keys = findings.held_out[TEST].users.column("user_key")
+    return Trial(
+        {name: float(test[name].mean()) for name in names},
+        float(validation[f"ndcg@{findings.k}"].mean()),
+        dict(zip(map(str, keys), test[names[0]].tolist(), strict=True)),
+        findings.recall_by_location()[scorer].head(REGIONS_SHOWN).to_dict(),
+    )
+
+
+def _partitions(config: Config, build: Entry) -> Trial:
+    view, settings, cold = builds.View(build, HOLDOUT), config.neighbors, config.split.cold_user_share
+    if build.details["mean_rating"][HOLDOUT] is None:
+        raise UserError("measure: partitions needs ratings.")
+    histories = view.histories(field("size") > 0)
+    partitions = cluster_locations(view, histories, config).partitions(histories, settings.partitioning, config.seed)
+    rated = builds.first_share(cold or 1) & field("holdout_rating").is_valid()
+    (validation, _, _), (figures, keys, errors) = (
+        protocol.rating_errors(settings.predictor, histories, partitions, view.held_out(split, rated))
+        for split in (VALIDATION, TEST)
+    )
+    listed = held_out(view, None, builds.first_share(cold or protocol.LISTED_SHARE))[TEST]
+    figures |= protocol.list_precision(settings.predictor, histories, partitions, listed, config.seed)
+    return Trial(figures, -validation["rmse"], dict(zip(map(str, keys), errors.tolist(), strict=True)), {})

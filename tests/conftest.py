@@ -1,0 +1,52 @@
+import shutil
+from datetime import date
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.projects import Project
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from ra_ngcf.config import Config
+    from ra_ngcf.lake.spark import session
+
+    # The quick compiler alone is a fifth faster on tiny data.
+    quick = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"}
+    return session(Config(lake="unused", interactions={"path": "unused"}, spark={"memory": "3g", "conf": quick}))
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real datasets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path, spark):
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory, spark):
+    """Generated visits, run to the end. Tests that change anything take `copy`."""
+    from ra_ngcf.generate import generate
+    from ra_ngcf.stages.run import run
+
+    project = Project(tmp_path_factory.mktemp("published"))
+    generate(project.folder, 12_000, users=1001, items=600)
+    project.configure(items={"path": "shops.csv"}, scoring={"eligible": "is_open = 1"}, train={"max_epochs": 6})
+    run(project.config(), date(2026, 1, 1))
+    return project
+
+
+@pytest.fixture
+def copy(published, tmp_path):
+    return Project(shutil.copytree(published.folder, tmp_path / "copy"))

@@ -1,0 +1,156 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pyproj
+import pytest
+import shapely
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from pyspark.sql import functions as F
+
+from ra_ngcf.config import Polygons, Regions
+from ra_ngcf.errors import UserError
+from ra_ngcf.geography import places, polygons, regions
+
+GEOD = pyproj.Geod(ellps="WGS84")
+SQUARES = {
+    "00001": shapely.box(10, 50, 11, 51),
+    "00002": shapely.box(11, 50, 12, 51),
+    "00003": shapely.box(10.5, 50, 12, 50.2),
+}
+
+
+def points(spark, coordinates):
+    rows = [(f"{n:05}", *map(float, point), None) for n, point in enumerate(coordinates)]
+    return spark.createDataFrame(rows, "item_id string, latitude double, longitude double, postal_code string")
+
+
+def cells(spark, coordinates, meters):
+    return [row[0] for row in points(spark, coordinates).select(regions.cell(meters)).collect()]
+
+
+def geojson(path, shapes, **extra):
+    features = [
+        {"type": "Feature", "properties": {"code": code}, "geometry": s.__geo_interface__} for code, s in shapes.items()
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", **extra, "features": features}, indent=1))
+    return path
+
+
+def joined(spark, path, coordinates, id="code"):
+    settings = Regions(kind="zip", polygons=Polygons(path=str(path), id=id))
+    shapes = polygons.read(spark, settings.polygons)
+    frame = regions.assign(points(spark, coordinates), "item_id", settings, shapes)
+    polygons.check_join(frame, "item_id", shapes, settings.polygons)
+    return [row.regions[0] for row in frame.orderBy("item_id").collect()]
+
+
+@pytest.mark.parametrize("start", [(0, 20), (65, 20), (-65, 179.8)])
+@pytest.mark.parametrize("bearing", [0, 90])
+def test_cells_are_500_metres_on_the_ground(spark, start, bearing):
+    latitude, longitude = start
+    path = [
+        (latitude, GEOD.fwd(longitude, latitude, 90, step)[0])
+        if bearing
+        else (GEOD.fwd(longitude, latitude, 0, step)[1], longitude)
+        for step in range(0, 50_000, 100)
+    ]
+    assert len(set(cells(spark, path, 500))) in (99, 100, 101, 102)
+
+
+@settings(max_examples=8)
+@example(90, 180, 500)
+@example(-90, -180, 8000)
+@given(st.floats(-90, 90), st.floats(-180, 180), st.sampled_from([10, 500, 8000]))
+def test_points_in_one_cell_are_near_each_other_anywhere(spark, latitude, longitude, meters):
+    random = np.random.default_rng(0)
+    east, north, _ = GEOD.fwd(
+        *np.full((300, 2), [longitude, latitude]).T, random.uniform(0, 360, 300), random.uniform(0, 5 * meters, 300)
+    )
+    *found, west_edge, east_edge = cells(
+        spark, [*zip(north, east, strict=True), (latitude, -180), (latitude, 180)], meters
+    )
+    assert west_edge == east_edge
+    first, second = np.nonzero(np.equal.outer(found, found))
+    assert len(first) > 2 * len(found)
+    assert GEOD.inv(east[first], north[first], east[second], north[second])[2].max() < 2 * meters
+
+
+def test_real_zip_areas_agree_with_shapely(spark, data):
+    features = [feature for file in (data / "zcta").iterdir() for feature in json.loads(file.read_text())["features"]]
+    tree = shapely.STRtree([shapely.make_valid(shapely.geometry.shape(feature["geometry"])) for feature in features])
+    items = pd.read_csv(data / "yelp" / "items.csv")
+    item, area = tree.query(shapely.points(items.longitude, items.latitude), "intersects")
+    expected = pd.Series([features[n]["properties"]["ZCTA5CE20"] for n in area]).groupby(item).min()
+    found = joined(spark, data / "zcta", items[["latitude", "longitude"]].to_numpy(), id="ZCTA5CE20")
+    assert {n: code for n, code in enumerate(found) if code} == expected.to_dict()
+    assert len(expected) == 14_950
+
+
+def test_borders_overlaps_twins_and_a_bow_tie(spark, tmp_path):
+    bow_tie = shapely.Polygon([(20, 50), (22, 52), (22, 50), (20, 52)])
+    path = geojson(tmp_path / "areas.geojson", SQUARES | {"00004": bow_tie})
+    coordinates = [(50.5, 11), (50.1, 11.5), (50.5, 11.5), (50.5, 11.5), (51, 20.2), (51, 21.8), (10, 10)]
+    assert joined(spark, path, coordinates) == ["00001", "00002", "00002", "00002", "00004", "00004", None]
+    shapes = polygons.read(spark, Polygons(path=str(path), id="code"))
+    plan = regions.inside(points(spark, coordinates), "item_id", shapes)._jdf.queryExecution().executedPlan().toString()
+    assert "BroadcastIndexJoin" in plan
+    assert "NestedLoop" not in plan
+
+
+def projected():
+    to_utm = pyproj.Transformer.from_crs(4326, 32632, always_xy=True)
+    return {code: shapely.transform(shape, to_utm.transform, interleaved=False) for code, shape in SQUARES.items()}
+
+
+def shapefile(path, shapes, prj):
+    import shapefile
+
+    with shapefile.Writer(path) as writer:
+        writer.field("code", "C")
+        for code, shape in shapes.items():
+            writer.shape(shape)
+            writer.record(code)
+    if prj:
+        path.with_suffix(".prj").write_text(pyproj.CRS(prj).to_wkt("WKT1_ESRI"))
+    return path
+
+
+def geoparquet(spark, path, shapes, crs):
+    frame = spark.createDataFrame([(code, shape.wkt) for code, shape in shapes.items()], "code string, wkt string")
+    frame = frame.select("code", F.expr("ST_GeomFromWKT(wkt)").alias("geometry")).coalesce(1)
+    frame.write.format("geoparquet").option("geoparquet.crs", pyproj.CRS(crs).to_json()).save(str(path))
+    return path
+
+
+def test_every_format_in_degrees_or_projected(spark, tmp_path):
+    named = {"crs": {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32632"}}}
+    for path in (
+        shapefile(tmp_path / "census.shp", SQUARES, 4269),
+        shapefile(tmp_path / "utm.shp", projected(), 32632),
+        geoparquet(spark, tmp_path / "degrees", SQUARES, 4326),
+        geoparquet(spark, tmp_path / "utm", projected(), 32632),
+        geojson(tmp_path / "utm.geojson", projected(), **named),
+    ):
+        assert joined(spark, path, [(50.5, 10.5), (50.5, 11.5)]) == ["00001", "00002"], path
+
+
+def test_an_empty_join_is_never_silent(spark, tmp_path):
+    path = geojson(tmp_path / "areas.geojson", SQUARES)
+    for source, point, settings_, message in [
+        (path, (10.5, 50.5), {}, "swapped"),
+        (path, (1, 1), {}, "None of the 1 places"),
+        (path, (50.5, 10.5), {"id": "zip"}, "one of: code"),
+        (shapefile(tmp_path / "bare.shp", projected(), None), (50.5, 10.5), {}, "projected"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            joined(spark, source, [point], **settings_)
+
+
+def test_codes_of_another_country_are_not_put_in_the_us(spark):
+    def centroids(*codes):
+        return places.us_centroids(spark.createDataFrame([(code,) for code in codes], "postal_code string")).collect()
+
+    assert [row.name for row in centroids("02210", "T8H1N1")] == ["Boston, MA"]
+    assert centroids("10115", "80331", "20095", "50667", "04109", "01067", "60311", "70173") == []

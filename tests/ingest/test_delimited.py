@@ -1,0 +1,111 @@
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ra_ngcf.config import Interactions
+from ra_ngcf.errors import UserError
+from ra_ngcf.ingest import delimited, files
+
+HEADER = ["user_id", "item_id", "note"]
+ROWS = [["007", 'Café, "Le"', "two\nlines"], ["7", "NA", ""], ["1099511627776", "a;b|c", "x"]]
+
+
+def text(rows, **dialect):
+    buffer = io.StringIO()
+    csv.writer(buffer, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return buffer.getvalue()
+
+
+def parsed(folder, content, name="visits.csv", **settings):
+    (folder / name).write_bytes(content)
+    source = Interactions(path=str(folder / name), **settings)
+    (file,) = files.find(source.path)
+    tables = [
+        t for stretch in delimited.stretches(file, delimited.sniff(file, source)) for t in delimited.parse(stretch)
+    ]
+    return [row for table in tables for row in table["fields"].to_pylist() if any(row)]
+
+
+CLEAN = text([HEADER, *ROWS])
+SPELLINGS = {
+    "clean": CLEAN.encode(),
+    "semicolons": text([HEADER, *ROWS], delimiter=";").encode(),
+    "tabs": text([HEADER, *ROWS], delimiter="\t").encode(),
+    "pipes": text([HEADER, *ROWS], delimiter="|").encode(),
+    "crlf": text([HEADER, *ROWS], lineterminator="\r\n").encode(),
+    "cr": text([HEADER, *ROWS], lineterminator="\r", quoting=csv.QUOTE_ALL).encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "title": ("Visits; by user, 2021,,\n\n" + CLEAN).encode(),
+    "excel's hint": ("sep=;\n" + text([HEADER, *ROWS], delimiter=";")).encode(),
+    "empty rows": text([[], HEADER, ["", "", ""], *ROWS, []]).encode(),
+    "other headers": text([[" USER ID", "itemId ", "note"], *ROWS]).encode(),
+    "no last line break": CLEAN.encode()[:-1],
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same_rows(tmp_path, spelling):
+    assert parsed(tmp_path, SPELLINGS[spelling]) == ROWS
+
+
+def test_gzip_and_double_colons_and_no_header(tmp_path):
+    assert parsed(tmp_path, gzip.compress(CLEAN.encode()), "visits.csv.gz") == ROWS
+    assert parsed(tmp_path, b"user::item\na,b::c|d\n") == [["a,b", "c|d"]]
+    assert parsed(tmp_path, b"1|a, b|x\n2|c, d|y\n", names=["user_id", "item_id"]) == [
+        ["1", "a, b", "x"],
+        ["2", "c, d", "y"],
+    ]
+
+
+IDS = st.text(st.characters(exclude_categories=["Cs", "Cc"]) | st.sampled_from('",;\n'), min_size=1, max_size=8).filter(
+    lambda id: id == id.strip()
+)
+
+
+@given(rows=st.lists(st.lists(IDS, min_size=2, max_size=2), min_size=1, max_size=8), delimiter=st.sampled_from(",;\t|"))
+def test_any_id_comes_back_as_typed(tmp_path_factory, rows, delimiter):
+    assert parsed(tmp_path_factory.getbasetemp(), text([HEADER[:2], *rows], delimiter=delimiter).encode()) == rows
+
+
+@given(size=st.integers(20, 90), ending=st.sampled_from(["\n", "\r\n"]))
+def test_stretches_share_out_every_row_once(tmp_path_factory, size, ending):
+    rows = [[f"é{n}", "i" * (1 + n % 7)] for n in range(60)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "STRETCH_BYTES", size + 12)
+        assert parsed(tmp_path_factory.getbasetemp(), text([HEADER[:2], *rows], lineterminator=ending).encode()) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'user_id,item_id\na,b\nc,"d\ne,f\n', "row 2 has a quote that is unclosed"),
+        (b'user_id,item_id\na,"b\nc,d\ne,"f\n', "row 1 has a quote"),
+        (b"user_id,item_id\na," + b"x" * 2**20 + b"\n", "longer than the limit"),
+        (b"", "is empty"),
+        (b" \n\n", "is empty"),
+    ],
+    ids=["unclosed quote", "two stray quotes", "overlong row", "empty", "blank"],
+)
+def test_what_cannot_be_read_is_named(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        parsed(tmp_path, content)
+
+
+def test_a_cut_off_gzip_is_named(tmp_path):
+    with pytest.raises(UserError, match="cannot be read"):
+        parsed(tmp_path, gzip.compress(CLEAN.encode())[:-12], "visits.csv.gz")
+
+
+def test_a_late_accent_is_read_right_or_named(tmp_path, monkeypatch):
+    content = b"user_id,item_id\n" + b"a,b\n" * 100_000 + "z,Café\n".encode("cp1252")
+    assert parsed(tmp_path, content)[-1] == ["z", "Café"]
+    monkeypatch.setattr(delimited, "STRETCH_BYTES", 2**16)
+    with pytest.raises(UserError, match="encoding: cp1252"):
+        parsed(tmp_path, content)
+    assert parsed(tmp_path, content, encoding="cp1252")[-1] == ["z", "Café"]

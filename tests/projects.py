@@ -1,0 +1,79 @@
+"""A user's folder, for tests to fill and to run the product on."""
+
+import csv
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import yaml
+from deltalake import QueryBuilder
+
+from ra_ngcf import config_file
+from ra_ngcf.lake.catalog import BUILD, Catalog
+
+ROOT = Path(__file__).parents[1]
+ACTIVATED = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+@dataclass
+class Project:
+    folder: Path
+
+    @property
+    def file(self):
+        return self.folder / "config.yaml"
+
+    def configure(self, **sections):
+        self.file.write_text(yaml.safe_dump({"lake": "lake", "interactions": {"path": "visits.csv"}} | sections))
+        return self
+
+    def config(self, *overrides):
+        return config_file.load(self.file, overrides)
+
+    def write(self, name, rows, mode="w"):
+        with (self.folder / name).open(mode, newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows(rows)
+
+    @property
+    def catalog(self):
+        return Catalog(self.config())
+
+    def table(self, name, folder=None):
+        """As any delta-rs user would read it. Tables that runs do not share are the latest build's by default."""
+        shared = name in ("catalog", "metrics", "recommendations")
+        folder = folder or (self.catalog.lake if shared else self.catalog.latest(BUILD).folder)
+        return pa.table(
+            QueryBuilder().register("t", folder.delta(name)).execute("select * from t").read_all()
+        ).to_pandas()
+
+    def start(self, *command, env=None):
+        """In a process of its own, with the environment activated."""
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(
+            [*map(str, command), "--config", self.file], cwd=ROOT, env=ACTIVATED | (env or {}), **pipes
+        )
+
+
+def finish(process, timeout=240):
+    """Its output, and every address that it or its children were seen listening on."""
+    addresses = set()
+    for _ in range(timeout * 5):
+        try:
+            return process.communicate(timeout=0.2)[0], addresses
+        except subprocess.TimeoutExpired:
+            addresses |= listening(process.pid)
+    process.kill()
+    raise TimeoutError(process.args)
+
+
+def listening(pid):
+    try:
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        sockets = [socket for member in family for socket in member.net_connections("tcp")]
+    except psutil.Error:
+        return set()
+    return {socket.laddr.ip.removeprefix("::ffff:") for socket in sockets if socket.status == psutil.CONN_LISTEN}

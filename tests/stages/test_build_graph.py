@@ -1,0 +1,167 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ra_ngcf.errors import UserError
+from ra_ngcf.generate import generate
+from ra_ngcf.lake import models
+from ra_ngcf.lake.builds import View
+from ra_ngcf.lake.catalog import VECTORS
+from ra_ngcf.stages.build_graph import build_graph
+from ra_ngcf.stages.build_item_models import build_item_models
+from ra_ngcf.stages.evaluate import assess
+from ra_ngcf.stages.launch import launch
+from tests.projects import Project
+
+USERS = [("user_id", "zip"), ("a", "2210"), ("b", "02210-1518"), ("c", "94043"), ("e", "94043")]
+RATINGS = [("a", "x", 5), ("b", "x", 3), ("b", "y", 0), ("c", "x", 4), ("d", "y", 3)]  # their mean is 3
+
+
+def cells(project):
+    rows = project.table("location_item_ratings")
+    return {
+        (row.location_id, row.item_id): (row.rating_count, pytest.approx(row.bayesian_average))
+        for row in rows.itertuples()
+    }
+
+
+def test_bayesian_averages_of_a_worked_example(project):
+    project.write("users.csv", USERS)
+    project.configure(users={"path": "users.csv"}).write("visits.csv", [("user_id", "item_id", "rating"), *RATINGS])
+    build_graph(project.config())
+    assert cells(project) == {
+        ("02210", "x"): (2, (8 + 15) / 7),
+        ("02210", "y"): (1, 15 / 6),
+        ("94043", "x"): (1, (4 + 15) / 6),
+    }
+    # Without ratings: of the 4 users with visits, 3 went to x and 2 to y. Boston has 2 of them, Mountain View 1.
+    build_graph(project.config("interactions.columns.rating=null"))
+    assert cells(project) == {
+        ("02210", "x"): (2, (2 + 3.75) / 7),
+        ("02210", "y"): (1, (1 + 2.5) / 7),
+        ("94043", "x"): (1, (1 + 3.75) / 6),
+    }
+    build_graph(project.config("filter.min_location_users=2"))
+    assert set(project.table("user_item_edges").user_id) == {"a", "b"}
+
+
+def test_awkward_places(project):
+    items = [("twice", 41.9, -87.7, ""), ("twice", 41.8, -87.6, ""), ("twice", "", "", ""), ("null island", 0, 0, "")]
+    items += [("mexican", 22.15, -100.98, "78280"), ("by code", "", "", "2210"), ("no centroid", "", "", "00001")]
+    items += [(code, "", "", code) for code in ("94043", "60614", "10003")]
+    project.write("items.csv", [("item_id", "lat", "lng", "zip"), *items])
+    visits = [
+        ("u", "twice", 1, 1),
+        ("u", "unlisted", "", ""),
+        ("u", "inline", 55.9, -3.2),
+        *[("u", "mexican", "", "")] * 3,
+    ]
+    project.configure(items={"path": "items.csv"}).write("visits.csv", [("user_id", "item_id", "lat", "lon"), *visits])
+    build_graph(project.config())
+
+    found = project.table("items").set_index("item_id")[["latitude", "longitude"]].round(1)
+    assert found.loc[["twice", "mexican", "by code", "inline"]].to_numpy().tolist() == [
+        [41.8, -87.6],
+        [22.2, -101],
+        [42.3, -71],
+        [55.9, -3.2],
+    ]
+    assert sorted(found.index[found.latitude.isna()]) == ["no centroid", "null island", "unlisted"]
+    regions = project.table("item_region_edges")
+    assert regions.groupby("item_id").size().to_dict() == dict.fromkeys(found.dropna().index, 3)
+    assert len(project.table("user_item_edges")) == 4
+    most_visited = regions.query("item_id == 'mexican' and level == 2").region_id.item()
+    assert set(project.table("location_item_ratings").location_id) == {most_visited}
+
+    build_graph(project.config("regions.kind=zip"))
+    regions = dict(project.table("item_region_edges")[["item_id", "region_id"]].to_numpy())
+    assert (regions["by code"], regions["no centroid"], len(regions)) == ("02210", "00001", 6)
+
+
+ROW = st.tuples(
+    st.sampled_from("abcd"), st.sampled_from(["x", "y", "z", ""]), st.sampled_from(["1", "0", "abc"]), st.booleans()
+)
+
+
+@settings(max_examples=3)
+@given(st.lists(ROW, min_size=25, max_size=40))
+def test_every_row_is_accounted_for(spark, tmp_path_factory, rows):
+    rows = [
+        *rows,
+        ("a", "x", "1", True),
+        ("b", "x", "1", True),
+        ("b", "x", "2", True),
+        ("c", "w", "1", True),
+        ("", "x", "1", True),
+    ]
+    project = Project(tmp_path_factory.mktemp("accounts")).configure(
+        filter={"max_rejected_share": 1, "min_item_users": 2}
+    )
+    project.write("visits.csv", [("user_id", "item_id", "rating", "paid"), *rows])
+    found = build_graph(project.config("interactions.where=paid = 'True'")).details["rows"]
+
+    paid = [row for row in rows if row[3]]
+    sound = [(user, item) for user, item, rating, _ in paid if user and item and rating != "abc"]
+    kept = [pair for pair in sound if len({user for user, item in sound if item == pair[1]}) >= 2]
+    expected = {"used": len(set(kept)), "merged": len(kept) - len(set(kept)), "rejected": len(paid) - len(sound)}
+    assert found == expected | {"read": len(rows), "filtered": len(rows) - len(paid) + len(sound) - len(kept)}
+    assert (len(project.table("user_item_edges")), len(project.table("rejected_rows"))) == (
+        found["used"],
+        found["rejected"],
+    )
+
+
+def test_bad_input_leaves_no_lake(project):
+    project.configure().write("visits.csv", [("user_id", "item_id", "split"), ("a", "x", "test")])
+    with pytest.raises(UserError, match="No train row"):
+        build_graph(project.config())
+    with pytest.raises(UserError, match="no timestamp column"):
+        build_graph(project.config("split.kind=time"))
+    assert not (project.folder / "lake").exists()
+
+
+def test_other_test_rows_change_nothing_that_holdout_fits(project):
+    generate(project.folder, 6000, users=400, items=300)
+    random, visits = np.random.default_rng(0), pd.read_csv(project.folder / "visits.csv")
+    visits["rating"] = random.choice([1, 4, 5, 5], len(visits))
+    visits["split"] = np.repeat(["train", "validation", "test"], [4200, 1200, 600])
+    known, test = visits[:5400], visits[5400:]
+    # Other pairs, repeats of known ones, a wider rating scale, and users and items that sort before all others.
+    other = pd.concat([test.assign(item_id=test.item_id.to_numpy()[::-1]), known[::9].assign(split="test", rating=0)])
+    other = pd.concat([other, test[:40].assign(user_id="a new user"), test[:40].assign(item_id="a new item")])
+    project.configure(items={"path": "shops.csv"}, train={"max_epochs": 4, "refit": False})
+
+    def fitted(test):
+        pd.concat([known, test]).to_csv(project.folder / "visits.csv", index=False)
+        build, config = build_graph(project.config()), project.config()
+        launch(config)
+        vectors, item_models = project.catalog.latest(VECTORS), build_item_models(config)
+        shelf = models.assemble(View(build, "holdout"), vectors, item_models)
+        own, blend = np.flatnonzero(shelf.allowed), assess(config, build, vectors, item_models).blend
+        assert len(blend.weights) > 1
+        matrix = project.table("holdout_location_item_ratings").sort_values(["location_id", "item_id"])
+        users = project.table("user_vectors", vectors.folder).sort_values("user_id")
+        homes = project.table("histories").query("view == 'holdout'").sort_values("user_id")
+        return [
+            *(
+                shelf.item_ids.take(own).to_pylist(),
+                shelf.vectors[own],
+                shelf.bias[own],
+                shelf.traits[own],
+                np.stack(users.vector),
+            ),
+            *(table[:, own].data for table in (shelf.normalised, shelf.llr, shelf.partition_llr, shelf.favourites)),
+            *(
+                shelf.clusters,
+                shelf.similar_locations.toarray(),
+                matrix.bayesian_average,
+                homes.location_id,
+                homes.latitude,
+            ),
+            *blend.weights,
+        ]
+
+    for number, (first, second) in enumerate(zip(fitted(test), fitted(other), strict=True)):
+        np.testing.assert_array_equal(first, second, f"part {number}")
