@@ -14,7 +14,7 @@ from pyarrow.dataset import field
 from ra_ngcf import config_file
 from ra_ngcf.config import MAX_K, Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake.catalog import PUBLISHED, VECTORS, Catalog, Entry
+from ra_ngcf.lake.catalog import VECTORS, Catalog, Entry
 from ra_ngcf.lake.schemas import FULL, SCHEMAS
 
 if TYPE_CHECKING:  # numba and SciPy take most of a second to import, and a stored list needs neither
@@ -95,7 +95,7 @@ class Recommender:
 
     @cached_property
     def _model(self) -> Entry:
-        return self._catalog.at(self._catalog.latest(PUBLISHED).path)
+        return self._catalog.serving()
 
     @cached_property
     def _ranker(self) -> "tuple[Shelf, Blend]":

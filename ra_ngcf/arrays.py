@@ -29,6 +29,12 @@ def rows_of(offsets: Array) -> Array:
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
+def parts(matrix: Any) -> tuple[Array, Array, Array]:
+    """A CSR matrix's offsets, columns and values, as kernels take them: unsigned, indices need no check for −1."""
+    offsets, columns = matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False)
+    return offsets, columns.view(np.uint32), matrix.data.astype(np.float32, copy=False)
+
+
 def unit(vectors: Array) -> Array:
     """Each row at length 1; a row of zeros stays so."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

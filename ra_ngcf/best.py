@@ -4,6 +4,8 @@ A score and its item are packed into one integer, so that a plain comparison ord
 ties break the same way everywhere. The best so far are a heap with the worst on top.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -17,13 +19,13 @@ def heaps(rows: int, size: int) -> Array:
     return np.full((rows, size), EMPTY)
 
 
-@njit(inline="always")
-def pack(score: float, item: int) -> int:
+@njit(cache=True, forceinline=True)
+def pack(score: Any, item: Any) -> int:
     bits = np.int64(np.float32(score).view(np.int32))
     return int(((bits ^ ((bits >> 31) & LOW_BITS)) << 32) | (LOW_BITS - item))
 
 
-@njit(inline="always")
+@njit(cache=True, forceinline=True)
 def worst_score(heap: Array) -> np.float32:
     """What a score must reach to enter."""
     bits = heap[0] >> 32

@@ -41,9 +41,9 @@ class Source(Section):
     """A Spark SQL condition on the file's columns; other rows are left out."""
     format: Literal["csv", "json", "parquet", "delta"] | None = None
     """Found from the content by default. `csv` is any delimited text; `json` is JSON Lines."""
-    delimiter: str | None = Field(None, min_length=1)
+    delimiter: str | None = Field(default=None, min_length=1)
     """Found from the header by default."""
-    quote: str = Field('"', max_length=1)
+    quote: str = Field(default='"', max_length=1)
     """The quote character of delimited text; `""` where quotes are plain text."""
     names: list[str] | None = None
     """The names of the leading columns, for a file with no header."""
@@ -118,7 +118,7 @@ class Regions(Section):
     kind: Literal["grid", "zip"] = "grid"
     """Square cells, or postal areas."""
     cell_meters: Annotated[list[Annotated[int, Field(ge=1, le=5_000_000)]], OneOrMore] = Field(
-        [500, 2000, 8000], min_length=1, max_length=MAX_REGION_LEVELS
+        default=[500, 2000, 8000], min_length=1, max_length=MAX_REGION_LEVELS
     )
     """One region level for each size."""
     polygons: Polygons | None = None
@@ -138,13 +138,13 @@ class Regions(Section):
 class Filter(Section):
     """What is left out of a build."""
 
-    min_user_items: int = Field(1, ge=1)
+    min_user_items: int = Field(default=1, ge=1)
     """Drop users with fewer distinct items (20 in the RA-NGCF paper)."""
-    min_item_users: int = Field(1, ge=1)
+    min_item_users: int = Field(default=1, ge=1)
     """Drop items with fewer distinct users (20 in the paper). The two are repeated until both hold."""
-    min_location_users: int = Field(1, ge=1)
+    min_location_users: int = Field(default=1, ge=1)
     """Then drop the users of locations with fewer users (20 in the distant-neighbors paper)."""
-    max_rejected_share: float = Field(0.05, ge=0, le=1)
+    max_rejected_share: float = Field(default=0.05, ge=0, le=1)
     """A job fails when more of a source's rows than this, and more than one, are unreadable."""
 
 
@@ -153,9 +153,9 @@ class Split(Section):
 
     kind: Literal["given", "time", "random"] | None = None
     """By the `split` column, by time (80/10/10), or 8:1:1 within each user. Default: the first that the data allows."""
-    drop_train_share: float = Field(0, ge=0, lt=1)
+    drop_train_share: float = Field(default=0, ge=0, lt=1)
     """For experiments: leave out this share of the train pairs, at random."""
-    cold_user_share: float = Field(0, ge=0, lt=1)
+    cold_user_share: float = Field(default=0, ge=0, lt=1)
     """For experiments: this share of the users keep only five of their train pairs."""
 
 
@@ -171,21 +171,21 @@ class Model(Section):
 
     kind: Literal["ra_ngcf", "ngcf", "lightgcn", "mf", "neumf"] = "ra_ngcf"
     """RA-NGCF or one of its baselines, which ignore regions."""
-    dimensions: int = Field(64, ge=1, le=1024)
+    dimensions: int = Field(default=64, ge=1, le=1024)
     """The size of a node's vector in each layer."""
-    layers: int = Field(3, ge=1, le=8)
+    layers: int = Field(default=3, ge=1, le=8)
     """Rounds of propagation."""
     operator: Literal["symmetric", "printed"] = "symmetric"
     """The reading of equation 4. `printed` takes one region level."""
     fusion: Literal["add", "subtract", "multiply", "none"] = "add"
     """How an item's vector is fused with its regions' (equation 13). `none` is A-NGCF."""
-    fusion_weight: float = Field(1.0, gt=0)
+    fusion_weight: float = Field(default=1.0, gt=0)
     """The weight of the regions' mean vector in `add` and `subtract`."""
     initialisation: Literal["propagation", "xavier"] = "propagation"
     """Start the layers as plain propagation, or at random as the paper does."""
-    slope: float = Field(1.0, ge=0, le=1)
+    slope: float = Field(default=1.0, ge=0, le=1)
     """LeakyReLU's slope below zero."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     """Message dropout."""
 
 
@@ -194,31 +194,31 @@ class Train(Section):
 
     loss: Literal["softmax", "bpr"] = "softmax"
     """Sampled softmax over cosines, or the paper's BPR (equation 15)."""
-    steps_per_epoch: int = Field(8, ge=1, le=4096)
+    steps_per_epoch: int = Field(default=8, ge=1, le=4096)
     """For `softmax`: each step takes this fraction of the users, with all their items."""
-    negatives: int = Field(2048, ge=1, le=65536)
+    negatives: int = Field(default=2048, ge=1, le=65536)
     """For `softmax`: items that a step's users share as negatives."""
-    temperature: float | None = Field(None, ge=0.02)
+    temperature: float | None = Field(default=None, ge=0.02)
     """For `softmax`: cosines are divided by this. Default: from 0.15 on small data to 0.09 from a million pairs."""
-    popularity: float = Field(0.5, ge=0)
+    popularity: float = Field(default=0.5, ge=0)
     """For `softmax`: scores gain this × temperature × log(the item's users), which cosines lose."""
-    batch_size: int = Field(2048, ge=1)
+    batch_size: int = Field(default=2048, ge=1)
     """For `bpr`: pairs a step, on average, over all workers."""
-    l2: float = Field(1e-5, ge=0)
+    l2: float = Field(default=1e-5, ge=0)
     """For `bpr`: λ of equation 15, on the vectors in the batch."""
-    learning_rate: float = Field(0.01, gt=0)
+    learning_rate: float = Field(default=0.01, gt=0)
     """Adam's, for node vectors."""
-    weight_learning_rate: float = Field(0.0003, gt=0)
+    weight_learning_rate: float = Field(default=0.0003, gt=0)
     """Adam's, for the layers' weights."""
-    max_epochs: int = Field(100, ge=1)
+    max_epochs: int = Field(default=100, ge=1)
     """Validation usually stops training sooner."""
-    validate_every: int = Field(3, ge=1)
+    validate_every: int = Field(default=3, ge=1)
     """Epochs between validations."""
-    patience: int = Field(3, ge=1)
+    patience: int = Field(default=3, ge=1)
     """Stop after this many validations with no gain."""
     refit: bool = True
     """Train again on all rows for publishing. Experiments turn it off."""
-    workers: int = Field(1, ge=1, le=1024)
+    workers: int = Field(default=1, ge=1, le=1024)
     """Horovod workers that `ra-ngcf train` and `run` start."""
     launcher: Literal["local", "spark"] = "local"
     """Start the workers on this machine, or on Spark's executors."""
@@ -226,7 +226,7 @@ class Train(Section):
     """`auto` takes a GPU where there is one."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of activations; parameters are always float32. `auto` is bfloat16 where the hardware has it."""
-    checkpoint_seconds: float = Field(60, ge=0)
+    checkpoint_seconds: float = Field(default=60, ge=0)
     """The least time between checkpoints, which are taken at the end of an epoch."""
 
 
@@ -235,9 +235,9 @@ class Neighbors(Section):
 
     partitioning: Literal["distant", "local", "random"] = "distant"
     """Users go with like-minded locations, with the nearest locations, or at random in matched sizes."""
-    clusters: int | None = Field(None, ge=1, le=1000)
+    clusters: int | None = Field(default=None, ge=1, le=1000)
     """Default: the largest gap in the locations' spectrum. 1 is the full model alone."""
-    top: int = Field(200, ge=1, le=2000)
+    top: int = Field(default=200, ge=1, le=2000)
     """Neighbours kept for each item."""
     predictor: Literal["residual", "paper"] = "residual"
     """Predict ratings from residuals around biases, or as the paper does, within the user's partition."""
@@ -246,9 +246,9 @@ class Neighbors(Section):
 class Evaluation(Section):
     """How a model is measured."""
 
-    k: Annotated[list[Cutoff], OneOrMore] = Field([20], min_length=1, max_length=10)
+    k: Annotated[list[Cutoff], OneOrMore] = Field(default=[20], min_length=1, max_length=10)
     """List lengths to measure. The first leads the report and decides on publishing."""
-    max_users: int = Field(50_000, ge=1)
+    max_users: int = Field(default=50_000, ge=1)
     """On larger data, metrics come from a fixed sample of about this many users."""
 
 
@@ -259,24 +259,24 @@ class Scoring(Section):
     """Items for each user."""
     eligible: str | None = None
     """A Spark SQL condition on the item file's columns. Other items still train, and are never recommended."""
-    max_distance_km: float | None = Field(None, gt=0)
+    max_distance_km: float | None = Field(default=None, gt=0)
     """Only items known to be this near the user's home. Users with no known home have no limit."""
     exclude_seen: bool = True
     """Turn off for reorders."""
     users: Users | None = None
     """Score only the users in this file."""
-    max_shrink: float = Field(0.2, ge=0, le=1)
+    max_shrink: float = Field(default=0.2, ge=0, le=1)
     """Refuse to score when a source has lost more than this share of its rows since the last run."""
 
 
 class Keep(Section):
     """What clean-up, which follows each scoring, leaves in the lake."""
 
-    models: int = Field(5, ge=1)
+    models: int = Field(default=5, ge=1)
     """The newest models, with their builds, beside the published one."""
-    days: int = Field(30, ge=1)
+    days: int = Field(default=30, ge=1)
     """The newest run dates in `recommendations`."""
-    grace_hours: float = Field(48, ge=1)
+    grace_hours: float = Field(default=48, ge=1)
     """Nothing is deleted that was written, published or replaced within this time. Keep it above your longest job."""
 
 
@@ -285,7 +285,7 @@ class Spark(Section):
 
     master: str | None = None
     """Default: embedded, on every core, on loopback only."""
-    memory: str | None = Field(None, pattern=r"^\d+[mg]$")
+    memory: str | None = Field(default=None, pattern=r"^\d+[mg]$")
     """The driver's heap, such as `4g`. Default: a quarter of the machine's memory."""
     shared_filesystem: bool = False
     """Says that every host of the cluster mounts the local paths in this file. Without it, a cluster needs S3."""
@@ -298,7 +298,7 @@ class Config(Section):
 
     lake: Location
     """Where everything is written: a folder, or `s3a://bucket/prefix`."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Of the split, the training and the clusters."""
     interactions: Interactions
     items: Items | None = None

@@ -1,5 +1,6 @@
 """A YAML file and `--set` overrides → a Config, or one message that says what is wrong."""
 
+import re
 import typing
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,9 +34,13 @@ class _Loader(yaml.SafeLoader):
 
 
 def encoding_of(content: bytes, name: object) -> str:
-    found = charset_normalizer.from_bytes(content, cp_isolation=TEXT_ENCODINGS, threshold=100).best()
-    if not found:
-        raise UserError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding, or save it as UTF-8.")
+    """UTF-8 wherever that decodes it: ranking by how natural the text looks misreads unusual ids."""
+    matches = charset_normalizer.from_bytes(content, cp_isolation=TEXT_ENCODINGS, threshold=100)
+    found = next((match for match in matches if match.encoding == "utf_8"), matches.best())
+    if not found or (found.encoding == "cp1252" and re.search("Ã[\xa0-\xbf]", str(found))):  # UTF-8's é, read wrongly
+        raise UserError(
+            f"{name} is not all UTF-8, all UTF-16 or all Windows-1252. Name its encoding, or save it as UTF-8."
+        )
     return found.encoding
 
 

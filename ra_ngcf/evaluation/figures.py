@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
 from ra_ngcf import earth
@@ -28,7 +29,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": MUTED,
-    "axes.prop_cycle": matplotlib.cycler(color=COLORS),
+    "axes.prop_cycle": cycler(color=COLORS),
     "legend.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), MUTED),
@@ -74,9 +75,8 @@ def grouped_bars(frame: pd.DataFrame, title: str, width: float = 4.7) -> str:
     for at, (name, values) in enumerate(frame.items()):
         offset = (at + 0.5) * 0.8 / frame.shape[1] - 0.4
         axes.bar(np.arange(len(frame)) + offset, values, 0.8 / frame.shape[1], label=str(name))
-    axes.set_xticks(
-        range(len(frame)), map(str, frame.index), **({"rotation": 45, "ha": "right"} if len(frame) > 8 else {})
-    )
+    slant = 45 if len(frame) > 8 else 0
+    axes.set_xticks(range(len(frame)), map(str, frame.index), rotation=slant, ha="right" if slant else "center")
     axes.set(title=title, xlabel=frame.index.name)
     figure.legend(loc="outside lower center", ncols=frame.shape[1])
     return svg(figure)
@@ -121,7 +121,7 @@ def location_map(frame: pd.DataFrame, values: pd.Series, label: str | None) -> s
             "Everywhere" if axes is every[0] else "Around {:.1f}°, {:.1f}°".format(*np.median(points[shown], axis=0)),
         )
     if label:
-        figure.colorbar(dots, ax=every, label=label, shrink=0.8, aspect=25).outline.set_visible(False)  # type: ignore[operator]
+        figure.colorbar(dots, ax=every, label=label, shrink=0.8, aspect=25).outline.set_visible(False)
     return svg(figure)
 
 
@@ -145,7 +145,8 @@ def user_maps(items: Array, users: dict[str, dict[str, Array]]) -> str:
 
 def _cities(points: Array, weights: Array) -> list[Array]:
     """Up to three masks of the points around the heaviest, where they are not all in one city anyway."""
-    positions, left, cities = earth.positions(points), weights.astype(float), []
+    positions, left = earth.positions(points), weights.astype(float)
+    cities: list[Array] = []
     while left.any() and len(cities) < 3:
         near = earth.distance_km(positions, positions[left.argmax()]) < CITY_KM
         left[near] = 0

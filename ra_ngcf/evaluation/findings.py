@@ -37,7 +37,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Findings:
     shelf: Shelf  # of `holdout`
-    blend: Blend | None
+    blend: Blend
     held_out: dict[str, HeldOut]  # by split
     measured: dict[str, dict[str, Measured]]  # by split and scorer; a split with no positives is left out
     predictions: pa.Table  # of `rating_predictions`

@@ -53,7 +53,10 @@ def fit_blend(shelf: Shelf, validation: HeldOut, seed: int) -> Blend:
         return [np.moveaxis(found.signals, 0, -1)[useful].astype(np.float16), found.items[useful] >= 0, hits[useful]]
 
     blocks = _each_block(shelf, validation[:BLEND_USERS], examples)
-    return fitting.fit(*map(_stacked, zip(*blocks, strict=True)), seed=seed) if blocks else Blend.prior()
+    if not blocks:
+        return Blend.prior()
+    inputs, valid, relevant = map(_stacked, zip(*blocks, strict=True))
+    return fitting.fit(inputs, valid, relevant, seed)
 
 
 def measure(shelf: Shelf, blend: Blend | None, held_out: HeldOut, ks: list[int]) -> dict[str, Measured]:
@@ -74,7 +77,8 @@ def measure(shelf: Shelf, blend: Blend | None, held_out: HeldOut, ks: list[int])
 
 def _measured(shelf: Shelf, held_out: HeldOut, ranked: Array, ks: list[int]) -> Measured:
     truth, homes = held_out.truth, earth.positions(held_out.users.coordinates)
-    hits, per_user, overall = truth.hits(ranked), {}, {}
+    hits, overall = truth.hits(ranked), {}
+    per_user: dict[str, Array] = {}
     for k in ks:
         top = ranked[:, :k]
         found = metrics.accuracy(hits, truth.totals, k)

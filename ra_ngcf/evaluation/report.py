@@ -58,9 +58,7 @@ def render(findings: Findings, shelf: Shelf, about: About) -> str:
         recall=findings.comparisons(f"recall@{findings.k}"),
         metrics=rows[of_lists].pivot_table("value", "metric", "scorer", sort=False),
         ratings=dict(zip(rows[~of_lists].metric, rows[~of_lists].value, strict=True)),
-        slopes=sorted(
-            zip(SIGNALS, findings.blend.slopes if findings.blend else (), strict=False), key=lambda pair: -abs(pair[1])
-        ),
+        slopes=sorted(zip(SIGNALS, findings.blend.slopes, strict=True), key=lambda pair: -abs(pair[1])),
         locations=findings.recall_by_location().head(SHOWN) if findings.split else pd.DataFrame(),
         similar_places=_similar_places(shelf),
         clusters=int(shelf.clusters[:, 0].max(initial=-1)) + 1,

@@ -46,7 +46,7 @@ class Experiment(Section):
     """The config that variants change. Its lake is not touched: the experiment has one of its own."""
     output: Location
     """A local folder for the results."""
-    seeds: list[int] = Field([0, 1, 2], min_length=1)
+    seeds: list[int] = Field(default=[0, 1, 2], min_length=1)
     """For training and clustering. The split keeps the config's own seed."""
     set: Settings = {}
     """Settings for every variant."""

@@ -13,7 +13,9 @@ def one_each(rows: DataFrame, key: str) -> DataFrame:
     located = F.coalesce((F.col("latitude") != 0) | (F.col("longitude") != 0), F.lit(False))
     located &= F.col("latitude").isNotNull() & F.col("longitude").isNotNull()
     point = F.min(F.when(located, F.struct("latitude", "longitude")))
-    others = [F.min(name).alias(name) for name in ("postal_code", "name", "eligible") if name in rows.columns]
+    others = [
+        F.min(name).alias(name) for name in ("postal_code", "name", "eligible") if name in set(rows.columns) - {key}
+    ]
     return rows.groupBy(key).agg(point["latitude"].alias("latitude"), point["longitude"].alias("longitude"), *others)
 
 

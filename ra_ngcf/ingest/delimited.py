@@ -121,10 +121,8 @@ def _given_names(lines: list[str], delimiters: tuple[str, ...], source: Source) 
     names = source.names or []
     for delimiter in delimiters:
         widths = sorted(len(_fields(line, delimiter, source)) for line in lines if line.strip())
-        if (
-            (width := widths[len(widths) // 2]) >= max(len(names), 2)
-            or (delimiter == delimiters[-1]
-            and width == len(names))
+        if (width := widths[len(widths) // 2]) >= max(len(names), 2) or (
+            delimiter == delimiters[-1] and width == len(names)
         ):
             return delimiter, names + [""] * (width - len(names)), 0
     raise UserError(f"{source.path} has fewer columns than the {len(names)} under names. It starts: {lines[0][:80]!r}")

@@ -50,7 +50,7 @@ class Table:
         checks = [
             F.every(text.isNull() | (values.number(text).isNotNull() & ~text.rlike(r"^0\d"))) for text in texts.values()
         ]
-        numeric = sound.agg(F.count("*"), *checks).first() or []
+        numeric = sound.agg(F.count("*"), *checks).collect()[0]
         typed = {
             name: values.number(text) if is_number else text
             for (name, text), is_number in zip(texts.items(), numeric[1:], strict=True)
@@ -99,11 +99,12 @@ def _structured(spark: SparkSession, kind: str, source: Source, found: list[file
 
 def _delimited(spark: SparkSession, source: Source, found: list[files.File]) -> Table:
     """Files may order and spell their columns differently; ours are named as in the first."""
-    by_header = defaultdict(list)
+    by_header: dict[tuple[tuple[str, ...], str], list[delimited.Stretch]] = defaultdict(list)
     for file in found:
         layout = delimited.sniff(file, source)
         by_header[layout.names, layout.delimiter] += delimited.stretches(file, layout)
-    frames, ours = [], {}
+    frames: list[DataFrame] = []
+    ours: dict[str, str] = {}
     for (names, delimiter), stretches in by_header.items():
         matched = columns.match(names, source.model_copy(update={"path": stretches[0].file.location}))
         ours = matched | ours

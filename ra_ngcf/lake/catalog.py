@@ -19,8 +19,6 @@ MADE_BY = {
     VECTORS: "train",
     ITEM_MODELS: "build-item-models",
     EVALUATION: "evaluate",
-    PUBLISHED: "evaluate",
-    SCORING: "score",
 }
 
 
@@ -85,7 +83,7 @@ class Catalog:
         if found := self.all(kind, build_id, model_id):
             return found[-1]
         named = f" for {model_id or build_id}" if model_id or build_id else ""
-        what = {PUBLISHED: "published model", BUILD: "build"}.get(kind, kind.replace("_", " "))
+        what = kind.replace("_", " ")
         raise UserError(f"{self.lake} has no {what}{named}. `ra-ngcf {MADE_BY[kind]}` makes one; `status` lists them.")
 
     def publish(self, model_id: str) -> None:
@@ -96,6 +94,12 @@ class Catalog:
     def published(self) -> Entry | None:
         """Its folder is the evaluation's that was published last."""
         return next((entry for entry in reversed(self.entries) if entry.kind == PUBLISHED), None)
+
+    def serving(self) -> Entry:
+        """The evaluation that is published."""
+        if published := self.published():
+            return self.at(published.path)
+        raise UserError(f"{self.lake} has no published model. `ra-ngcf evaluate`, the fourth stage, publishes one.")
 
     def at(self, path: str) -> Entry:
         """The entry that completed a folder, retired or not: a job that began before then may still name it."""

@@ -133,15 +133,14 @@ class Folder:
     def commit_parts(self, table: str, under: str = "", partition: dict[str, str] | None = None) -> None:
         """Make the Parquet files in a table's folder, or `under` it, the whole of the table or of a partition."""
         self.create(table)
-        files = [file for file in (self / table / under).children() if file.extension == "parquet"]
-        actions = [
-            AddAction(
-                f"{under}/{file.base_name}".lstrip("/"), file.size, partition or {}, file.mtime_ns // 10**6, True, ""
-            )
-            for file in files
-        ]
+        system, actions = storage.locate(self.location)[0], []
+        for file in (self / table / under).children():
+            if file.extension == "parquet":
+                stats = json.dumps({"numRecords": parquet.read_metadata(file.path, filesystem=system).num_rows})
+                path = f"{under}/{file.base_name}".lstrip("/")
+                actions.append(AddAction(path, file.size, partition or {}, file.mtime_ns // 10**6, True, stats))
         self.delta(table).create_write_transaction(
-            actions,
+            [*actions],
             "overwrite",
             Schema.from_arrow(SCHEMAS[table]),
             partition_by=PARTITIONS.get(table),

@@ -66,7 +66,16 @@ def _fetch(artifacts: list[str], folder: Path) -> None:
             '<ivy-module version="2.0"><info organisation="ra-ngcf" module="jars"/>'
             f'<dependencies defaultconf="default->master">{needs}</dependencies></ivy-module>'
         )
-        command = [str(java()), "-jar", next(folder.glob("ivy-*.jar")), "-ivy", "ivy.xml", "-cache", "cache", "-error"]
+        command = [
+            str(java()),
+            "-jar",
+            str(next(folder.glob("ivy-*.jar"))),
+            "-ivy",
+            "ivy.xml",
+            "-cache",
+            "cache",
+            "-error",
+        ]
         done = subprocess.run(
             [*command, "-retrieve", "[artifact]-[revision].jar"], cwd=work, capture_output=True, text=True
         )

@@ -87,6 +87,7 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
     alike_rows = index_in(alike["location_id"], ids), index_in(alike["similar_location_id"], ids)
     partition, rows, others, values = similar_items(field("partition") >= 0)
     partition_rows, rows = np.unique(partition.astype(np.int64) << 32 | rows, return_inverse=True)
+    favourites: tuple
     if item_models:
         saved = item_models.folder.read_arrays(view.name)
         traits, favourites = saved["traits"], (saved["data"], saved["indices"], saved["indptr"])

@@ -8,13 +8,15 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyspark import SparkConf, SparkContext
+from pyspark.java_gateway import launch_gateway
 from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -106,7 +108,19 @@ def _start_jvm(config: Config) -> None:
         "spark.driver.memory": config.spark.memory or jars.default_heap(),
         "spark.driver.defaultJavaOptions": options,
     }
-    SparkContext._ensure_initialized(conf=SparkConf(False).setAll(list((launch | config.spark.conf).items())))
+    conf = SparkConf(False).setAll(list((launch | config.spark.conf).items()))
+    reading, writing = os.pipe()
+    threading.Thread(target=_relay_errors, args=[reading], daemon=True).start()
+    with os.fdopen(writing, "wb") as errors:
+        SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": errors}))
+
+
+def _relay_errors(pipe: int) -> None:
+    """All that the JVM prints, but for the notice that every start gives and no flag turns off."""
+    with os.fdopen(pipe, errors="replace") as lines:
+        for line in lines:
+            if "incubator modules" not in line:
+                os.write(2, line.encode())
 
 
 def conform(frame: DataFrame, table: str) -> DataFrame:
@@ -120,7 +134,7 @@ def write(folder: Folder, tables: dict[str, DataFrame]) -> None:
     def save(table: str) -> None:
         conform(tables[table], table).write.format("delta").save(storage.for_spark((folder / table).location))
 
-    together(*(lambda table=table: save(table) for table in tables))  # type: ignore[misc]
+    together(*(partial(save, table) for table in tables))
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:
@@ -134,7 +148,7 @@ def fan_out(
 ) -> DataFrame:
     """The rows that `work` yields, with one Spark task for each of `tasks`."""
 
-    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for number in batch["id"].to_pylist():
                 for rows in work(tasks[number]):

@@ -7,7 +7,7 @@ from numba import njit
 from scipy import sparse
 
 from ra_ngcf import best
-from ra_ngcf.arrays import Array, rows_of
+from ra_ngcf.arrays import Array, parts, rows_of
 from ra_ngcf.histories import thinned
 from ra_ngcf.neighbors.partitions import Partition
 from ra_ngcf.neighbors.similarity import LONGEST_HISTORY, log_likelihood_ratio, x_log_x
@@ -48,12 +48,12 @@ def predict(
 
 
 def as_in_paper(ratings: sparse.csr_array, users: Array, items: Array) -> Predictions:
-    """The user's ratings, weighted by 1 − 1/(1 + LLR), over at least two neighbours; else the item's mean; else all's."""
+    """The user's ratings, weighted by 1 − 1/(1 + LLR), over at least two neighbours; else the item's or all's mean."""
     sums, weights, counts = _weighted_sums(ratings, users, items, paper=True)
     item_ratings = np.bincount(ratings.indices, minlength=ratings.shape[1] + 1)
     item_sums = np.bincount(ratings.indices, ratings.data, ratings.shape[1] + 1)
     fallback = np.where(item_ratings > 0, item_sums / np.maximum(item_ratings, 1), ratings.data.mean(dtype=float))
-    covered = (counts >= 2) & (weights > 0)
+    covered = (counts >= 2) & (weights > 1e-6)  # independent items give zero, but for rounding
     return Predictions(np.where(covered, sums / np.maximum(weights, 1e-30), fallback[items]), covered)
 
 
@@ -78,15 +78,14 @@ def _damped_means(groups: Array, values: Array, size: int, damping: float) -> Ar
 def _weighted_sums(matrix: sparse.csr_array, users: Array, items: Array, paper: bool) -> Array:
     """[Σ similarity·value, Σ similarity, neighbours] for each pair, over the items that its user has rated."""
     by_user = thinned(matrix, LONGEST_HISTORY)
-    by_item = by_user.T.tocsr()
     known = np.flatnonzero((users >= 0) & (items >= 0))
     known = known[np.argsort(items[known])]
     result = np.zeros((3, len(users)))
     result[:, known] = _sum_neighbors(
         users[known].astype(np.int32),
         items[known].astype(np.int32),
-        (by_item.indptr, by_item.indices.view(np.uint32), by_item.data),
-        (by_user.indptr, by_user.indices.view(np.uint32), by_user.data),
+        parts(by_user.T.tocsr()),
+        parts(by_user),
         x_log_x(np.count_nonzero(np.diff(by_user.indptr))),
         paper,
         (SHRINKAGE, NEIGHBORS),
@@ -131,7 +130,8 @@ def _sum_neighbors(
                 result[2, pair] += 1
             elif xy > 0:
                 weights[at] = xy / np.sqrt(xx * yy) * (both - 1) / (both - 1 + shrinkage)
-                if (key := best.pack(weights[at], at)) > heap[0]:
+                key = best.pack(weights[at], at)
+                if key > heap[0]:
                     best.push(heap, key)
         for at, weight in enumerate(weights):
             if best.pack(weight, at) >= heap[0]:

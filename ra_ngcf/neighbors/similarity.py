@@ -7,7 +7,7 @@ from numba import njit
 from scipy import sparse, special
 
 from ra_ngcf import best
-from ra_ngcf.arrays import Array
+from ra_ngcf.arrays import Array, parts
 from ra_ngcf.histories import thinned
 
 LLR, NORMALISED = MEASURES = ("llr", "normalised")
@@ -36,8 +36,8 @@ class Cooccurrence:
         _fill(
             heaps,
             items.astype(np.int32),
-            (self.by_item.indptr, self.by_item.indices.view(np.uint32)),
-            (self.by_user.indptr, self.by_user.indices.view(np.uint32), weights.astype(np.float32)),
+            parts(self.by_item)[:2],
+            (*parts(self.by_user)[:2], weights.astype(np.float32)),
             self.item_users,
             (np.maximum(self.item_users, 1) ** -ITEM_POWER).astype(np.float32),
             self.x_log_x,
@@ -46,13 +46,13 @@ class Cooccurrence:
         return best.unpack(heaps)
 
 
-def x_log_x(users: int) -> Array:
+def x_log_x(users: int | np.integer) -> Array:
     """x·ln x for every count up to the number of users: looked up, it makes the ratio free of logarithms."""
     counts = np.arange(users + 1.0)
     return special.xlogy(counts, counts)
 
 
-@njit(inline="always")
+@njit(cache=True, forceinline=True)
 def log_likelihood_ratio(both: int, first: int, second: int, x_log_x: Array) -> float:
     """Dunning's G² of two items, from the users who have both, the first and the second."""
     users = len(x_log_x) - 1

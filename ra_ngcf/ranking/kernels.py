@@ -4,8 +4,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from ra_ngcf.arrays import Array
-from ra_ngcf.ranking.retrieval import parts
+from ra_ngcf.arrays import Array, parts
 
 SCALES_KM = (0.25, 2.0, 16.0)
 

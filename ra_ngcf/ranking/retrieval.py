@@ -1,14 +1,14 @@
 """Each user's exact top n over all items by one signal, with the filters applied before the cut."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from scipy import sparse
 
 from ra_ngcf import best, earth
-from ra_ngcf.arrays import Array
+from ra_ngcf.arrays import Array, parts
 
 TILE_SCORES = 2**21  # held at once, which keeps them in the cache between the product and the scan
 STRIDE = 64
@@ -63,14 +63,8 @@ def best_of_product(left: sparse.csr_array, right: sparse.csr_array, limits: Lim
     return best.unpack(heaps)
 
 
-def parts(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
-    """A matrix as kernels take it. Unsigned indices spare them a check for negative ones."""
-    offsets, columns = matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False)
-    return offsets, columns.view(np.uint32), matrix.data.astype(np.float32, copy=False)
-
-
-@njit(inline="always")
-def _within_reach(user: int, item: int, homes: Array, positions: Array, squared_chord: float) -> bool:
+@njit(cache=True, forceinline=True)
+def _within_reach(user: int, item: Any, homes: Array, positions: Array, squared_chord: float) -> bool:
     if np.isnan(homes[user, 0]):
         return True
     x, y, z = (

@@ -115,7 +115,8 @@ class Shelf:
 
     def flattened(self) -> tuple[dict[str, Array], dict[str, Any]]:
         """As plain arrays, and what JSON holds."""
-        arrays, rest = {}, {}
+        arrays: dict[str, Array] = {}
+        rest: dict[str, Any] = {}
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             if isinstance(value, sparse.csr_array):
@@ -131,17 +132,18 @@ class Shelf:
 
     @classmethod
     def restored(cls, arrays: dict[str, Array], rest: dict[str, Any]) -> "Shelf":
-        values = {}
+        values: dict[str, Any] = {}
         for field in fields(cls):
             name = field.name
-            if field.type is sparse.csr_array:
+            if f"{name}.data" in arrays:
                 parts = tuple(arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))
                 values[name] = sparse.csr_array(parts, tuple(rest[name]))
             elif field.type is pa.Array:
                 values[name] = pa.array(rest[name], pa.string())
             else:
                 values[name] = arrays[name] if name in arrays else rest[name]
-        return cls(**values | {"tower": [np.array(weight, np.float32) for weight in rest["tower"]]})
+        values["tower"] = [np.array(weight, np.float32) for weight in rest["tower"]]
+        return cls(**values)
 
 
 def item_traits(histories: Histories) -> Array:

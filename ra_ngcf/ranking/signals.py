@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ra_ngcf.arrays import Array, neumf_scores
+from ra_ngcf.arrays import Array, neumf_scores, parts
 from ra_ngcf.ranking import kernels, scorers
 from ra_ngcf.ranking.audience import Audience
 from ra_ngcf.ranking.retrieval import Limits
@@ -111,7 +111,7 @@ def _leaders(items: Array, scores: Array, weights: Array, size: int) -> sparse.c
 
 def _geography(users: Audience, items: Array, of: dict[str, Array]) -> Array:
     shelf = users.shelf
-    (squared_km, *densities), nearest = kernels.nearness(kernels.parts(users.places), shelf.finite_positions, items)
+    (squared_km, *densities), nearest = kernels.nearness(parts(users.places), shelf.finite_positions, items)
     from_home = shelf.finite_positions[items] - users.homes.astype(np.float32)[:, None]
     logs = {
         "nearest_place": -0.5 * np.log(0.01 + squared_km.clip(max=1e4)),

@@ -34,7 +34,9 @@ def build_graph(config: Config) -> Entry:
         items, region_edges = locations.item_frame(spark, catalogue), regions.edges(catalogue)
         histories = locations.histories(pairs.views(edges, VIEWS), items, users, VIEWS)
         histories = histories.sortWithinPartitions("view", "user_key").persist()
-        facts = _facts(edges, histories, inputs, config) | _item_facts(catalogue, region_edges) | {"split": kind}
+        facts: dict[str, Any] = (
+            _facts(edges, histories, inputs, config) | _item_facts(catalogue, region_edges) | {"split": kind}
+        )
         advance("placed and split them")
 
         tables = {
@@ -151,21 +153,20 @@ def _item_facts(items: pa.Table, region_edges: pa.Table) -> dict[str, Any]:
 
 def _summarise(entry: Entry) -> None:
     facts = entry.details
-    sums = "{read:,} read = {used:,} used + {merged:,} repeats merged + {filtered:,} filtered + {rejected:,} rejected"
-    lines: dict[str, object] = {"interactions": sums.format(**facts["rows"])}
+    rows = "{read:,} read = {used:,} used + {merged:,} repeats merged + {filtered:,} filtered + {rejected:,} rejected"
+    lines: dict[str, object] = {"interactions": rows.format(**facts["rows"])}
     for name, source in facts["sources"].items():
+        rejected = source["rejected"]
         if name != "interactions":
-            lines[f"{name} file"] = (
-                f"{source['read']:,} read, {source['filtered']:,} filtered, {sum(source['rejected'].values()):,} rejected"
-            )
-        if source["rejected"]:
-            lines[f"rejected {name}"] = "; ".join(
-                f"{count:,} × {reason}" for reason, count in source["rejected"].items()
-            )
+            counts = source | {"rejected": sum(rejected.values())}
+            lines[f"{name} file"] = "{read:,} read, {filtered:,} filtered, {rejected:,} rejected".format(**counts)
+        if rejected:
+            lines[f"rejected {name}"] = "; ".join(f"{count:,} × {reason}" for reason, count in rejected.items())
     lines |= {
         "split": f"{facts['split']}: " + ", ".join(f"{count:,} {split}" for split, count in facts["pairs"].items()),
         "users": f"{facts['all_users']:,}, {facts['located_users'] / facts['all_users']:.1%} with a location",
-        "items": f"{facts['items']:,}, {facts['items_in_region'] / facts['items']:.1%} in one of {facts['regions']:,} regions",
+        "items": f"{facts['items']:,}, {facts['items_in_region'] / facts['items']:.1%} with a region",
+        "regions": f"{facts['regions']:,}",
     }
     if facts["mean_rating"][FULL] is not None:
         lines["positives"] = f"ratings from {facts['liked_from'][FULL]:.3g}"

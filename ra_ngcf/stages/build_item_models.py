@@ -67,7 +67,7 @@ def cluster_locations(view: View, histories: Histories, config: Config) -> Locat
 
 
 def _cluster(build: Entry, config: Config, folder: Folder, name: str) -> list[int]:
-    """Writes one view's location clusters, and what is known of each item and location. Returns each cluster's users."""
+    """Writes one view's location clusters, item traits and favourites. Returns each cluster's users."""
     view = View(build, name)
     histories = view.histories(field("size") > 0)
     places = cluster_locations(view, histories, config)

@@ -9,7 +9,7 @@ from ra_ngcf import config_file, console
 from ra_ngcf.api import Recommender
 from ra_ngcf.errors import UserError
 from ra_ngcf.generate import generate
-from ra_ngcf.lake.catalog import PUBLISHED, Catalog
+from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.stages.run import run
 
 VISITS, USER = 60_000, "user-1"
@@ -32,7 +32,7 @@ def demo(folder: Path, overrides: list[str], day: date) -> None:
     run(config, day)
 
     catalog = Catalog(config)
-    model = catalog.latest(PUBLISHED)
+    model = catalog.serving()
     items = catalog.build_of(model).folder.read("items").to_pydict()
     names = dict(zip(items["item_id"], items["name"], strict=True))
     rows = [
@@ -46,6 +46,5 @@ def demo(folder: Path, overrides: list[str], day: date) -> None:
     metrics = [f"{name}@{config.evaluation.k[0]}" for name in ("recall", "ndcg", "hit_rate")]
     rows = [[metric, found["blend", metric], found["popularity", metric]] for metric in metrics]
     console.table("On the generated test rows", ["metric", "ra-ngcf's blend", "popularity"], rows)
-    console.out.print(
-        f"\nReport: {catalog.lake / model.owner}/report.html\nTry: ra-ngcf recommend --config {file} --near 41.88,-87.72"
-    )
+    console.out.print(f"\nReport: {catalog.lake / model.owner}/report.html")
+    console.out.print(f"Try: ra-ngcf recommend --config {file} --near 41.88,-87.72")

@@ -21,6 +21,7 @@ from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, VECTORS, Catalo
 from ra_ngcf.lake.folder import new_id
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, SCHEMAS, TEST, VALIDATION
 from ra_ngcf.neighbors import correlogram
+from ra_ngcf.ranking.blend import Blend
 
 
 def evaluate(config: Config, model_id: str | None = None, build_id: str | None = None) -> Entry:
@@ -43,7 +44,7 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
             model_id,
             not refused,
             build.details,
-            vectors and vectors.details,
+            vectors.details if vectors else None,
             full.regions(),
             correlogram_of(full, models.Locations.read(item_models.folder, FULL)),
         )
@@ -70,9 +71,13 @@ def assess(config: Config, build: Entry, vectors: Entry | None, item_models: Ent
         models.assemble(view, vectors, item_models),
         held_out(view, vectors, view.sample(config.evaluation.max_users)),
     )
-    blend = measure.fit_blend(shelf, splits[VALIDATION], config.seed) if item_models else None
+    blend = measure.fit_blend(shelf, splits[VALIDATION], config.seed) if item_models else Blend.prior()
     ks = config.evaluation.k
-    measured = {split: found for split, users in splits.items() if (found := measure.measure(shelf, blend, users, ks))}
+    measured = {
+        split: found
+        for split, users in splits.items()
+        if (found := measure.measure(shelf, blend if item_models else None, users, ks))
+    }
     predictions = (
         item_models.folder.read("rating_predictions") if item_models else SCHEMAS["rating_predictions"].empty_table()
     )

@@ -89,7 +89,7 @@ def _section(role: str, path: str, source: Source, names: list[str]) -> str:
             lines.append(f"    {ours}: {_text(found[0])}" + (f"  # or {_text(found[1:])}" if found[1:] else ""))
         elif ours in source.required:
             lines.append(
-                f"    {ours}: FILL_IN  # with no header, replace `columns` with names: [{', '.join(source.required)}, ...]"
+                f"    {ours}: FILL_IN  # with no header, replace `columns` with names: [each, column, in, order]"
             )
     return "\n".join(lines) + "\n"
 

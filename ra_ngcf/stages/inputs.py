@@ -39,7 +39,7 @@ class Inputs:
         return reduce(DataFrame.union, (rows.rejected for rows in self.rows.values()))
 
     def items(self, visits: DataFrame) -> pa.Table:
-        """The listed items and the visited ones, by id, with their `regions`. The item file's coordinates come first."""
+        """Listed and visited items, by id, with their `regions`. The item file's coordinates come first."""
         visited = places.one_each(visits.select("item_id", "latitude", "longitude"), "item_id")
         nothing = F.lit(None).cast("string")
         if "items" not in self.rows:

@@ -80,7 +80,7 @@ def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
     from ra_ngcf.lake.spark import session
 
     context = session(config).sparkContext
-    if context.master.startswith("local") and config.train.workers > context.defaultParallelism:
+    if str(context.master).startswith("local") and config.train.workers > context.defaultParallelism:
         raise UserError(
             f"{config.train.workers} workers need as many Spark task slots; there are {context.defaultParallelism}."
         )

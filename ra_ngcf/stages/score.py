@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import date
 
@@ -21,7 +21,7 @@ from ra_ngcf.histories import Histories, index_in
 from ra_ngcf.ingest import pairs
 from ra_ngcf.lake import models, storage
 from ra_ngcf.lake.builds import region_matrix
-from ra_ngcf.lake.catalog import EVALUATION, PUBLISHED, SCORING, VECTORS, Catalog, Entry
+from ra_ngcf.lake.catalog import EVALUATION, SCORING, VECTORS, Catalog, Entry
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import FULL
@@ -35,7 +35,7 @@ TABLE = "recommendations"
 
 def score(config: Config, day: date, model_id: str | None = None) -> Entry:
     catalog = Catalog(config)
-    model = catalog.latest(EVALUATION, model_id=model_id) if model_id else catalog.at(catalog.latest(PUBLISHED).path)
+    model = catalog.latest(EVALUATION, model_id=model_id) if model_id else catalog.serving()
     build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
     with (
         console.step("score", 2) as advance,
@@ -74,7 +74,7 @@ def write_lists(
     """Executors rank their own users and write the files. Returns the users, the rows, and the rows by source."""
     shipped = users.sparkSession.sparkContext.broadcast((shelf, blend))
 
-    def rank(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def rank(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         (shelf, blend), counts = shipped.value, Counter[str]()
 
         def pieces() -> Iterator[pa.Table]:

@@ -43,7 +43,7 @@ def _lake(catalog: Catalog) -> None:
             for b in builds
         ]
         console.table("Builds", ["id", "pairs", "users", "items"], rows[-SHOWN:])
-    states = {}
+    states: dict[str, list[str]] = {}
     for kind, state in ((ITEM_MODELS, "not evaluated"), (VECTORS, "not evaluated"), (EVALUATION, "evaluated")):
         states |= {
             e.model_id: [e.build_id, "refused" if e.details.get("refused") else state] for e in catalog.all(kind)

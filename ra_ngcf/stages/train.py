@@ -30,7 +30,7 @@ def train(config: Config, build_id: str | None = None) -> None:
     """Every worker of the job calls this."""
     team, catalog = Team.join(), Catalog(config)
     build = catalog.latest(BUILD, team.first(catalog.latest(BUILD, build_id).build_id, "build"))
-    resources.tune_process(team)
+    resources.keep_freed_memory()
     views = [View(build, name) for name in (VIEWS if config.train.refit else [HOLDOUT])]
     _, users, edges = shards.own_users(views[-1], team)
     nodes = users + build.details["items"] + build.details["regions"]

@@ -115,8 +115,8 @@ class Trainer:
     @torch.no_grad()
     def vectors(self) -> tuple[Array, Array, list[Array]]:
         """This worker's users' final vectors, the items', and NeuMF's tower."""
-        users, items = self.objective.vectors(torch.arange(self.network.users, device=self.network.like.device))
-        users, items, *tower = (tensor.float().cpu().numpy() for tensor in (users, items, *self.network.tower))
+        finals = self.objective.vectors(torch.arange(self.network.users, device=self.network.like.device))
+        users, items, *tower = (tensor.float().cpu().numpy() for tensor in (*finals, *self.network.tower))
         return users, items, tower
 
 

@@ -1,7 +1,6 @@
 """What a worker needs of its machine, and the settings that make the most of it."""
 
 import ctypes
-import os
 import platform
 from pathlib import Path
 
@@ -16,13 +15,8 @@ from ra_ngcf.training.team import Team
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
-def tune_process(team: Team) -> None:
-    """Share the cores among the machine's workers, and have glibc keep freed memory.
-
-    It would otherwise hand every large tensor back to the kernel, and page faults would double a step's time.
-    """
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(max(1, torch.get_num_threads() // team.local_size))
+def keep_freed_memory() -> None:
+    """glibc would hand every large tensor back to the kernel, and page faults would double a step's time."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
@@ -43,8 +37,9 @@ def refuse_if_too_large(nodes: int, edges: int, model: Model, like: Tensor, team
         available = _host_memory() // team.local_size
     if team.total(needed > available, "memory")[0]:
         raise UserError(
-            f"Training needs about {needed / 1e9:.1f} GB for each of {team.size} worker(s), and {available / 1e9:.1f} GB "
-            f"is free on {like.device.type}. Add workers on more hosts or GPUs, or lower model.dimensions or model.layers."
+            f"Training needs about {needed / 1e9:.1f} GB for each of {team.size} worker(s), and "
+            f"{available / 1e9:.1f} GB is free on {like.device.type}. "
+            "Add workers on more hosts or GPUs, or lower model.dimensions or model.layers."
         )
 
 

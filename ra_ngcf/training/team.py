@@ -26,12 +26,14 @@ class Team:
     @classmethod
     def join(cls) -> "Team":
         """The team of whichever Horovod launcher started this process; with none, a team of one."""
-        if "HOROVOD_RANK" not in os.environ and "OMPI_COMM_WORLD_RANK" not in os.environ:
+        if "HOROVOD_RANK" not in os.environ:
             return cls()
         os.environ.setdefault("HOROVOD_CYCLE_TIME", "0.1")  # milliseconds; the default adds 2 to 5 to each sum
         import horovod.torch as hvd
 
         hvd.init()
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, torch.get_num_threads() // hvd.local_size()))
         return cls(hvd.rank(), hvd.size(), hvd.local_rank(), hvd.local_size(), hvd)
 
     def add_up(self, tensor: Tensor, name: str) -> Tensor:

@@ -61,7 +61,7 @@ def test_a_cut_off_json_line(spark, tmp_path):
 
 def test_where_compares_numbers_as_numbers_and_text_as_text(spark, tmp_path):
     content = (
-        "user_id;item_id;stars;zip;event\na;1;3,5;02210;order\nb;1;3;02210;order\nc;1;5;2210;order\nd;1;;02210;x'; --\n"
+        "user_id;item_id;stars;zip;event\na;1;3,5;02210;order\nb;1;3;02210;order\nc;1;5;2210;order\nd;1;;02210;x' --\n"
     )
     rows = cleaned(spark, tmp_path / "v.csv", content, where="stars > 3 AND zip = '02210' AND event = 'order'")
     assert used(rows, "user_id", "rating") == [("a", 3.5)]

@@ -1,3 +1,4 @@
+import os
 from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
@@ -76,6 +77,8 @@ def test_clean_up_spares_what_is_published_recent_or_running(copy):
     (lake / "models/unfinished").write_json("part", {})
     commit(lake, "2026-01-02", "user-1")
     copy.catalog.add(SCORING, lake / "none", run_date="2026-01-02")
+    for file in copy.folder.glob("lake/recommendations/run_date=*/*/*"):
+        os.utime(file, (0, 0))  # a file's grace starts when it is replaced, not when it was written
     later = datetime.now(UTC) + timedelta(days=3)
 
     assert clean_up(Catalog(config)) == []

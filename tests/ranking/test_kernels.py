@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ra_ngcf import earth
+from ra_ngcf.arrays import parts
 from ra_ngcf.ranking import kernels, retrieval
 from ra_ngcf.ranking.retrieval import Limits
 
@@ -68,7 +69,7 @@ def test_signals_at_candidates_match_dense_versions(seed):
 
     positions = random.normal(0, 3, (12, 3)).astype(np.float32)
     squared = np.square(positions[:, None, None] - positions[candidates]).sum(axis=-1).transpose(1, 0, 2)
-    (least, *densities), _ = kernels.nearness(retrieval.parts(sparse.csr_array(left)), positions, candidates)
+    (least, *densities), _ = kernels.nearness(parts(sparse.csr_array(left)), positions, candidates)
     assert least == pytest.approx(np.where(left[:, :, None] > 0, squared, 1e9).min(axis=1), rel=1e-4)
     for km, density in zip(kernels.SCALES_KM, densities, strict=True):
         assert density == pytest.approx((left[:, :, None] / (1 + squared / km**2)).sum(axis=1), rel=1e-3)

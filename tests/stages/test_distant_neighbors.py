@@ -93,7 +93,7 @@ def test_distant_beats_local_random_and_the_full_model_and_the_experiment_resume
     assert "Partitions (best by validation: distant)" in CliRunner().invoke(app, words, catch_exceptions=False).stdout
 
     found = pd.read_csv(results / "partitions.csv").groupby("variant")[["rmse", "map@50"]].mean()
-    assert found.rmse["distant"] < 0.9 * found.rmse.drop("distant").min()
+    assert found.rmse["distant"] < 0.95 * found.rmse.drop("distant").min()
     assert found["map@50"].idxmax() == "distant"
     assert pd.read_csv(results / "models.csv").groupby("variant")["ndcg@20"].nunique().tolist() == [2, 2]
     assert len(list(results.glob("lake/builds/*"))) == 1

@@ -1,0 +1,31 @@
+"""`python -m benchmarks [NAME...]` prints each benchmark's figures, and keeps them in results/benchmarks/."""
+
+import json
+import sys
+from pathlib import Path
+
+from benchmarks import accuracy, commands, neighbors, scoring, training, workers
+
+BENCHMARKS = {
+    "step": training.step,
+    "training": training.time_to_accuracy,
+    "graph": accuracy.graph_alone,
+    "workers": workers.scaling,
+    "similarity": neighbors.similarity,
+    "skew": neighbors.skew,
+    "ratings": accuracy.ratings,
+    "lists": accuracy.lists,
+    "scoring": scoring.scoring,
+    "pipeline": commands.against_als,
+    "sizes": commands.sizes,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"No benchmark is called {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
+    results = Path("results/benchmarks")
+    results.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[1:] or BENCHMARKS:
+        figures = json.dumps(BENCHMARKS[name](), indent=1, default=float)
+        (results / f"{name}.json").write_text(figures)
+        print(name, figures, flush=True)

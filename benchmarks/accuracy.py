@@ -1,0 +1,92 @@
+"""Lists and ratings on the given test rows, beside peers that are tuned on the validation rows."""
+
+import numpy as np
+from pyarrow.dataset import field, scalar
+from scipy import linalg
+
+from benchmarks.harness import WITHOUT_TEST, Dataset, Product, peer
+from ra_ngcf.ranking.retrieval import Limits, best_of_tiles
+
+
+def lists():
+    """`ra-ngcf run` with its defaults on train and validation rows, judged from `recommendations`."""
+    figures = {}
+    for name in ("yelp", "gowalla-geo", "gowalla-standard"):
+        data, product = Dataset(name), Product(name, *WITHOUT_TEST)
+        ran = product("run")
+        figures[name] = {"ours": data.judge_table(product.catalog.lake.read("recommendations").to_pandas()) | ran}
+        if name != "gowalla-standard":  # too large for dense peers; its figures are published
+            figures[name] |= {
+                "EASE": _tuned(data, _ease, [30, 100, 300]),
+                "item-item filter": _tuned(data, _filter, [(0.3, 0.35), (0.5, 0.25)]),
+                "implicit ALS": _tuned(data, _als, [(10, 30), (30, 100), (100, 300)]),
+            }
+    return figures
+
+
+def graph_alone():
+    """The graph model on gowalla-standard's published train set, as `full` trains it."""
+    from ra_ngcf.lake import models
+    from ra_ngcf.lake.builds import View
+    from ra_ngcf.ranking import lists, scorers
+
+    data, product = Dataset("gowalla-standard"), Product("gowalla-standard", WITHOUT_TEST[0])
+    product("build-graph")
+    trained, catalog = product("train"), product.catalog
+    view, vectors = View(catalog.latest("build"), "full"), catalog.latest("vectors")
+    shelf, found = models.assemble(view, vectors, None), np.full((data.shape[0], 20), -1)
+    ids = shelf.item_ids.to_numpy(zero_copy_only=False).astype(int)
+    for users in lists.blocks(shelf, models.with_vectors(view.histories(), vectors, "full", scalar(True))):
+        ranked = scorers.graph(users, lists.limits(users, product.config.scoring), 20)[0]
+        found[users.histories.column("user_id").astype(int)] = ids[ranked]
+    return data.judge(found, "test") | trained
+
+
+def ratings():
+    """On movielens-1m, everything is fitted on the train rows. Ratings of 4 and up are relevant."""
+    data, product = Dataset("movielens-1m"), Product("movielens-1m")
+    ran = product("run")
+    rows = (
+        product.catalog.lake.read("metrics", where=field("split") == "test").to_pandas().set_index(["scorer", "metric"])
+    )
+    ours = [
+        ("item_item", "rmse"),
+        ("item_item", "coverage"),
+        *((s, "map@50") for s in ("blend", "ra_ngcf", "popularity")),
+    ]
+    return {"ours": {" ".join(key): rows.value[key] for key in ours} | ran} | {
+        name: _tuned(data, _ease, [100, 300, 1000, 3000], k=50, refit=False, liked=liked)
+        for name, liked in (("EASE on ratings of 4 and up", True), ("EASE on all ratings", False))
+    }
+
+
+def _tuned(data, model, choices, k=20, refit=True, liked=False):
+    """The test figures of the choice with the best validation NDCG."""
+    train, known = data.matrix("train", liked=liked), data.matrix("train", "validation")
+    seen = data.matrix("train")
+    choice = max(choices, key=lambda choice: data.judge(model(train, choice, seen, k), "validation")["ndcg"])
+    return data.judge(model(known if refit else train, choice, known, k), "test") | {"chosen": choice}
+
+
+def _ease(visits, penalty, seen, k):
+    """Steck's closed form, through the users' Gram matrix, which is the smaller here."""
+    gram = (visits @ visits.T).toarray() + penalty * np.eye(visits.shape[0], dtype=np.float32)
+    solved = (visits.T @ linalg.inv(gram, assume_a="pos")).T  # X·P, where P = (XᵀX + λI)⁻¹
+    diagonal = (1 - visits.multiply(solved).sum(axis=0)) / penalty
+    return _top(lambda part: -solved[:, part] / diagonal[part], seen, k)
+
+
+def _filter(visits, powers, seen, k):
+    """R·Di^-b·R̃ᵀR̃, with R̃ = Du^-a·R·Di^-b and no neighbour dropped."""
+    users, items = (np.maximum(visits.sum(axis=axis), 1) ** -power for axis, power in zip((1, 0), powers, strict=True))
+    scaled = (visits * users[:, None] * items).tocsc()
+    alike = ((visits * items) @ scaled.T).toarray()
+    return _top(lambda part: alike @ scaled[:, part], seen, k)
+
+
+def _als(visits, choice, _, __):
+    return peer("others", "others.py", "als", *choice, matrices=[visits])["lists"]
+
+
+def _top(tile, seen, k):
+    return best_of_tiles(tile, np.zeros(seen.shape[1]), Limits.of(seen), k)[0]

@@ -1,0 +1,44 @@
+"""Whole commands, as users call them."""
+
+import sys
+import tempfile
+
+from deltalake import DeltaTable
+
+from benchmarks.harness import DATA, HERE, WITHOUT_TEST, Dataset, Product, watched
+from benchmarks.workers import generated
+
+STAGES = ("build-graph", "train", "build-item-models", "evaluate", "score")
+PLAIN_SPARK = [sys.executable, HERE / "peers" / "plain_spark.py"]
+
+
+def against_als():
+    """From the raw file to a Delta table of lists, beside what a Spark team would write."""
+    figures = {}
+    for name in ("yelp", "gowalla-geo"):
+        data, product = Dataset(name), Product(name, *WITHOUT_TEST)
+        ours = product("run") | data.judge_table(product.catalog.lake.read("recommendations").to_pandas())
+        with tempfile.TemporaryDirectory() as table:
+            theirs = watched([*PLAIN_SPARK, "als", DATA / name / "interactions.parquet", table])
+            figures[name] = {"ours": ours, "Spark ALS": theirs | data.judge_table(DeltaTable(table).to_pandas())}
+    return figures
+
+
+def sizes():
+    """Every stage on generated visits, with training held to three epochs a fit."""
+    figures = {}
+    for visits in (100_000, 1_000_000, 10_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            product = generated(folder, visits, "train.max_epochs=3")
+            found = {"Spark, CSV to Delta": watched([*PLAIN_SPARK, "copy", f"{folder}/visits.csv", f"{folder}/copy"])}
+            found |= {stage: product(stage) for stage in STAGES}
+            found["recommend --near"] = product("recommend", "--near", "41.88,-87.72")
+            facts, fits = (product.catalog.latest(kind).details for kind in ("build", "vectors"))
+            found["an epoch of full"] = min(point["seconds"] for point in fits["fits"]["full"]["curve"])
+            figures[visits] = {
+                "users": facts["all_users"],
+                "items": facts["items"],
+                "pairs": facts["rows"]["used"],
+            } | found
+            print(visits, figures[visits], flush=True)
+    return figures

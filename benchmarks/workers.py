@@ -1,0 +1,79 @@
+"""Two Horovod workers against one, a thread each, on a generated graph."""
+
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from benchmarks.harness import Product, report, watched
+from ra_ngcf.generate import generate
+
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+def generated(folder, visits, *settings, **sizes):
+    generate(Path(folder), visits, **sizes)
+    (file := Path(folder, "config.yaml")).write_text("interactions: {path: visits.csv}\nitems: {path: shops.csv}")
+    return Product(file, *settings)
+
+
+def scaling():
+    with tempfile.TemporaryDirectory() as folder:
+        product = generated(folder, 4_550_000, users=200_000, items=20_000)  # repeats leave 3 million edges
+        product("build-graph")
+        worker = [sys.executable, "-m", "benchmarks.workers", product.file, product.lake.name]
+        one = watched(worker, ONE_THREAD)
+        two = watched([sys.executable, "-m", "ra_ngcf.training.horovodrun", "-np", 2, *worker], ONE_THREAD)
+        with ThreadPoolExecutor() as threads:
+            halves = list(threads.map(lambda half: watched([*worker, half], ONE_THREAD), (0, 1)))
+    apart = max(half["step"] for half in halves)
+    return {
+        "one worker": one,
+        "two workers": two,
+        "two halves that exchange nothing": {"step": apart, "times faster": one["step"] / apart},
+        "times faster": one["step"] / two["step"],
+        "share of the memory": two["GB above idle"] / one["GB above idle"],
+    }
+
+
+def _work(file, lake, half=None):
+    """What `train` does for the full view, for three epochs."""
+    from ra_ngcf import config_file
+    from ra_ngcf.lake.builds import View
+    from ra_ngcf.lake.catalog import Catalog
+    from ra_ngcf.training import resources, shards
+    from ra_ngcf.training.loop import Trainer
+    from ra_ngcf.training.team import Team
+
+    config, team, sent = config_file.load(file, [f"lake={lake}"]), Team.join(), []
+    view = View(Catalog(config).latest("build"), "full")
+    resources.keep_freed_memory()
+    idle = psutil.Process().memory_info().rss
+    own, users, edges = shards.own_users(view, Team(int(half), 2) if half else team)
+    shard = shards.load(view, own, True, team)
+    trainer = Trainer(shard.graph, config.model, config.train, 0, team)
+    trainer.train_epoch(0)
+    if team.horovod:
+        original = team.horovod.allreduce_
+        team.horovod.allreduce_ = lambda tensor, **named: sent.append(tensor.nbytes) or original(tensor, **named)
+    times, steps = [], trainer.objective.steps
+    for epoch in (1, 2):
+        start = time.perf_counter()
+        loss = trainer.train_epoch(epoch)
+        times.append((time.perf_counter() - start) / steps)
+    step_bytes = sum(sent) / 2 / steps
+    trainer.vectors()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - idle
+    peak = max(team.total([peak * (rank == team.rank) for rank in range(team.size)], "peaks"))
+    predicted = resources.bytes_needed(sum(shard.graph.sizes), edges, config.model, trainer.network.like.element_size())
+    if team.rank == 0:
+        memory = {"GB above idle": peak / 1e9, "GB predicted": predicted / 1e9, "MB summed a step": step_bytes / 1e6}
+        report(step=min(times), loss=loss, users=users, nodes=shard.graph.sizes, edges=edges, **memory)
+
+
+if __name__ == "__main__":
+    _work(*sys.argv[1:])
