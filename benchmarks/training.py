@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.harness import Dataset, Product, fastest, peer, report, watched
 from ra_ngcf.lake.schemas import SPLITS
+from ra_ngcf.training import allocator
 
 
 def step():
@@ -41,11 +42,9 @@ def _our_step():
     from ra_ngcf.config import Model, Train
     from ra_ngcf.model.graph import Graph
     from ra_ngcf.model.products import dense_product
-    from ra_ngcf.training import resources
     from ra_ngcf.training.loop import Trainer
     from ra_ngcf.training.team import Team
 
-    resources.keep_freed_memory()
     visits = Dataset("gowalla-standard").matrix("train")
     visits = visits[:, np.flatnonzero(visits.sum(axis=0))]
     graph = Graph(np.arange(visits.shape[0]), visits, visits.sum(axis=0), sparse.csr_array((visits.shape[1], 0)))
@@ -69,4 +68,5 @@ def _our_step():
 
 
 if __name__ == "__main__":
+    allocator.restart_tuned()
     _our_step()

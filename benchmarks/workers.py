@@ -11,6 +11,7 @@ import psutil
 
 from benchmarks.harness import Product, report, watched
 from ra_ngcf.generate import generate
+from ra_ngcf.training import allocator
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
@@ -51,7 +52,6 @@ def _work(file, lake, half=None):
 
     config, team, sent = config_file.load(file, [f"lake={lake}"]), Team.join(), []
     view = View(Catalog(config).latest("build"), "full")
-    resources.keep_freed_memory()
     idle = psutil.Process().memory_info().rss
     own, users, edges = shards.own_users(view, Team(int(half), 2) if half else team)
     shard = shards.load(view, own, True, team)
@@ -76,4 +76,5 @@ def _work(file, lake, half=None):
 
 
 if __name__ == "__main__":
+    allocator.restart_tuned()
     _work(*sys.argv[1:])

@@ -1,3 +1,3 @@
-from ra_ngcf.cli import app
+from ra_ngcf.cli import main
 
-app(prog_name="ra-ngcf")
+main()

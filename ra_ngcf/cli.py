@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import sys
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ra_ngcf.errors import UserError, reported
+from ra_ngcf.training import allocator
 
 if TYPE_CHECKING:
     from ra_ngcf.config import Config
@@ -33,6 +35,14 @@ Day = Annotated[
     datetime | None,
     typer.Option("--date", formats=["%Y-%m-%d"], help="Includes all of that day, in UTC. Default: today."),
 ]
+
+
+def main(*words: str) -> None:
+    """The entry point. The files in jobs/ give their command's name."""
+    arguments = [*words, *sys.argv[1:]]
+    if arguments[:1] in (["train"], ["run"], ["demo"], ["experiment"]):
+        allocator.restart_tuned()
+    app(arguments, prog_name="ra-ngcf")
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ra_ngcf.arrays import Array, choose, neumf_scores, scramble
 from ra_ngcf.config import Model
 from ra_ngcf.model.graph import Graph, operator, region_mean
-from ra_ngcf.model.products import SparseMatrix, dense_product
+from ra_ngcf.model.layer import aggregate
+from ra_ngcf.model.products import SparseMatrix
+from ra_ngcf.model.rows import normalize, pick
 
 TOWER = (32, 16)  # NeuMF's hidden layers
 DROPOUT_MASKS = 4096  # drawn once; each node takes one at random in each layer of each step
@@ -67,22 +67,25 @@ class Network(nn.Module):
 
     def _propagate(self, rows: Tensor, step: int | None) -> Tensor:
         """The rows' vectors of every layer, concatenated (equations 10 to 12); for LightGCN, averaged."""
-        nodes = self.vectors.to(self.like)
-        outputs = [nodes.index_select(0, rows)]
+        nodes, keys, outputs = self.vectors.to(self.like), self.keys, []
         for layer in range(self.depth):
-            messages, keys, last = self._messages(nodes, layer), self.keys, layer == self.depth - 1
-            if last:  # nothing reads the other rows of the last layer
-                nodes, messages = nodes.index_select(0, rows), messages.index_select(0, rows)
-            if self.settings.kind == "lightgcn":
-                nodes = messages
-            else:
-                nodes = aggregate(nodes, messages, self.weights[layer].to(self.like), self.settings.slope)
-                if step is not None and self.settings.dropout:
-                    nodes = nodes * self._dropout(keys[rows.cpu().numpy()] if last else keys, step, layer)
-            outputs.append(nodes if last else nodes.index_select(0, rows))
+            nodes, picked = pick(nodes, rows)
+            outputs.append(picked)
+            messages = self._messages(nodes, layer)
+            if layer == self.depth - 1:  # nothing reads the other rows of the last layer
+                nodes, messages, keys = picked, messages.index_select(0, rows), keys[rows.cpu().numpy()]
+            nodes = messages if self.settings.kind == "lightgcn" else self._layer(nodes, messages, layer, keys, step)
+        outputs.append(nodes if self.depth else nodes.index_select(0, rows))
         if self.settings.kind == "lightgcn":
             return torch.stack(outputs).mean(0)
         return torch.cat([outputs[0], *map(normalize, outputs[1:])], dim=1)
+
+    def _layer(self, nodes: Tensor, messages: Tensor, layer: int, keys: Array, step: int | None) -> Tensor:
+        dropout = None
+        if step is not None and self.settings.dropout:
+            picks = choose(DROPOUT_MASKS, self.seed, step, layer, keys)
+            dropout = self.masks.index_select(0, torch.from_numpy(picks).to(nodes.device))
+        return aggregate(nodes, messages, self.weights[layer].to(self.like), self.settings.slope, dropout)
 
     def _messages(self, nodes: Tensor, layer: int) -> Tensor:
         def exchange(rows: Tensor, direction: str) -> None:
@@ -90,10 +93,6 @@ class Network(nn.Module):
 
         assert self.operator
         return self.operator(nodes, exchange if self.workers > 1 else None)
-
-    def _dropout(self, keys: Array, step: int, layer: int) -> Tensor:
-        picks = choose(DROPOUT_MASKS, self.seed, step, layer, keys)
-        return self.masks.index_select(0, torch.from_numpy(picks).to(self.masks.device))
 
     def _fuse(self, item_vectors: Tensor, region_vectors: Tensor, items: Tensor | None) -> Tensor:
         """Equation 13. An item with no region stays as it is."""
@@ -115,35 +114,6 @@ class Network(nn.Module):
             torch.cat([user_dot * product_weights, user_deep @ from_user + bias], dim=1),
             torch.cat([item_dot, item_deep @ from_item], dim=1),
         )
-
-
-def aggregate(nodes: Tensor, messages: Tensor, weights: Tensor, slope: float) -> Tensor:
-    """Equations 4 to 9 for every kind of node: LeakyReLU(S·W1 + (S ⊙ E)·W2 + E·W3), where S = A·E."""
-    w1, w2, w3 = weights
-    total = dense_product(messages, w1) + dense_product(messages * nodes, w2) + dense_product(nodes, w3)
-    return total if slope == 1 else functional.leaky_relu(total, slope)
-
-
-def normalize(vectors: Tensor) -> Tensor:
-    """Each row at length 1."""
-    return _Normalize.apply(vectors)
-
-
-class _Normalize(torch.autograd.Function):
-    """As `functional.normalize`, whose gradient makes three times as many passes over memory."""
-
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor) -> Tensor:
-        scale = torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_(min=1e-12).reciprocal_()
-        result = vectors * scale
-        ctx.save_for_backward(result, scale)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        result, scale = ctx.saved_tensors
-        along = torch.linalg.vecdot(gradient, result)[:, None]
-        return torch.addcmul(gradient, result, along, value=-1).mul_(scale)
 
 
 def _uniform(keys: Array, width: int, seed: int) -> Tensor:

@@ -56,7 +56,16 @@ class _SparseProduct(torch.autograd.Function):
 
 def dense_product(rows: Tensor, matrix: Tensor) -> Tensor:
     """`rows @ matrix`. In float32 on a CPU it goes as a 1×1 convolution, to oneDNN: MKL is slow on AMD."""
-    if rows.is_cuda or rows.dtype != torch.float32 or not len(rows):
+    if not _by_convolution(rows):
         return rows @ matrix
     image = rows[None, :, None, :].permute(0, 3, 1, 2)  # channels last, so nothing is copied
     return functional.conv2d(image, matrix.T[:, :, None, None]).permute(0, 2, 3, 1).reshape(len(rows), -1)
+
+
+def add_product(total: Tensor, rows: Tensor, matrix: Tensor) -> Tensor:
+    """`total += rows @ matrix`."""
+    return total.add_(dense_product(rows, matrix)) if _by_convolution(rows) else total.addmm_(rows, matrix)
+
+
+def _by_convolution(rows: Tensor) -> bool:
+    return not rows.is_cuda and rows.dtype == torch.float32 and len(rows) > 0

@@ -15,6 +15,7 @@ from ra_ngcf import console
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake.catalog import BUILD, Catalog
+from ra_ngcf.training import allocator
 
 
 def launch(config: Config, build_id: str | None = None) -> None:
@@ -92,6 +93,7 @@ def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
                 num_proc=config.train.workers,
                 use_gloo=True,
                 nics=nics,
+                env=allocator.ENVIRONMENT,
                 stdout=relay,
                 stderr=relay,
             )

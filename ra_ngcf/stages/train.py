@@ -16,7 +16,7 @@ from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import BUILD, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, VIEWS
-from ra_ngcf.training import resources, shards
+from ra_ngcf.training import allocator, resources, shards
 from ra_ngcf.training.checkpoints import Checkpoints
 from ra_ngcf.training.loop import Trainer
 from ra_ngcf.training.team import Team
@@ -30,7 +30,6 @@ def train(config: Config, build_id: str | None = None) -> None:
     """Every worker of the job calls this."""
     team, catalog = Team.join(), Catalog(config)
     build = catalog.latest(BUILD, team.first(catalog.latest(BUILD, build_id).build_id, "build"))
-    resources.keep_freed_memory()
     views = [View(build, name) for name in (VIEWS if config.train.refit else [HOLDOUT])]
     _, users, edges = shards.own_users(views[-1], team)
     nodes = users + build.details["items"] + build.details["regions"]
@@ -42,6 +41,7 @@ def train(config: Config, build_id: str | None = None) -> None:
         fits = {HOLDOUT: _fit(views[0], None, config, team, folder / VECTORS, checkpoints / HOLDOUT)}
         if config.train.refit:
             fits[FULL] = _fit(views[1], fits[HOLDOUT]["best_epoch"], config, team, folder / VECTORS, checkpoints / FULL)
+        allocator.release()
         team.wait("written")
         if team.rank:
             return

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ra_ngcf.arrays import Array, choose, rows_of, scramble
 from ra_ngcf.config import Train
 from ra_ngcf.model import losses
 from ra_ngcf.model.graph import Graph
-from ra_ngcf.model.network import Network, normalize
+from ra_ngcf.model.network import Network
+from ra_ngcf.model.rows import normalize
 from ra_ngcf.model.products import SparseMatrix
 
 NEGATIVE_DRAWS = 8  # a pair whose user has seen each of this many random items sits the epoch out
@@ -67,7 +69,7 @@ class Bpr:
             users, items = _tensor(triples[0], network.like), _tensor(triples[1:].ravel(), network.like)
             user_vectors, item_vectors = network(users, items, step)
             positive, negative = network.scores(user_vectors, item_vectors.unflatten(0, (2, len(users))))
-            used = network.vectors.index_select(0, torch.cat([users, network.users + items]))
+            used = functional.embedding(torch.cat([users, network.users + items]), network.vectors, sparse=True)
             yield losses.bpr(positive, negative, used, self.settings.l2) / self.batch
 
     def vectors(self, users: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,5 @@
 """What a worker needs of its machine, and the settings that make the most of it."""
 
-import ctypes
-import platform
 from pathlib import Path
 
 import psutil
@@ -11,16 +9,6 @@ from torch import Tensor
 from ra_ngcf.config import Model
 from ra_ngcf.errors import UserError
 from ra_ngcf.training.team import Team
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-
-
-def keep_freed_memory() -> None:
-    """glibc would hand every large tensor back to the kernel, and page faults would double a step's time."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def bytes_needed(nodes: int, edges: int, model: Model, activation_bytes: int) -> int:

@@ -1,0 +1,33 @@
+"""glibc's allocator, set up for training on a CPU.
+
+By default it hands each large tensor back to the kernel, and the page faults double a step's time. Told to keep them,
+it fragments, as its per-thread caches pin the gaps between aligned blocks: memory doubles. Those caches can only be
+turned off as a process starts.
+"""
+
+import ctypes
+import os
+import platform
+import sys
+
+TUNABLES = {"tcache_count": 0, "mxfast": 0, "mmap_max": 0, "trim_threshold": 2**40}
+ENVIRONMENT = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in TUNABLES.items())}
+RESTARTED = "RA_NGCF_RESTARTED"
+
+
+def restart_tuned() -> None:
+    """Start this process again with those settings, unless the user has their own. Its children do not inherit them."""
+    if os.environ.pop(RESTARTED, None):
+        os.environ.pop("GLIBC_TUNABLES", None)
+    elif _is_glibc() and "GLIBC_TUNABLES" not in os.environ:
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ENVIRONMENT | {RESTARTED: "1"})
+
+
+def release() -> None:
+    """Give freed memory back, for the stages that follow."""
+    if _is_glibc():
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _is_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
