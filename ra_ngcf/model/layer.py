@@ -18,7 +18,9 @@ class _Aggregate(torch.autograd.Function):
     """The step is bound by memory, so the gradient is written out to work in place."""
 
     @staticmethod
-    def forward(ctx: Any, nodes: Tensor, messages: Tensor, weights: Tensor, slope: float, dropout: Tensor | None) -> Tensor:
+    def forward(
+        ctx: Any, nodes: Tensor, messages: Tensor, weights: Tensor, slope: float, dropout: Tensor | None
+    ) -> Tensor:
         (w1, w2, w3), interaction = weights, messages * nodes
         result = add_product(add_product(dense_product(messages, w1), interaction, w2), nodes, w3)
         if slope != 1:

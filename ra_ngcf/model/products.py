@@ -9,7 +9,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-# Called on a product, and on its gradient before that is sent back, to sum partial rows across workers in place.
+# Called on a product, and on its gradient before that is sent back, to sum partial rows across workers.
+# It works in place: the gradient comes fresh from the layer, and nothing else holds it.
 Exchange = Callable[[Tensor, str], None]
 
 
@@ -49,7 +50,6 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         if ctx.exchange:
-            gradient = gradient.clone(memory_format=torch.contiguous_format)
             ctx.exchange(gradient, "backward")
         return ctx.matrix.backward(gradient), None, None
 

@@ -88,8 +88,13 @@ class Trainer:
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.parameters)]
         self.team.add_up(gradients[0][self.network.users :], "item and region gradients")
         if self.team.size > 1 and gradients[1:]:
-            weights = self.team.add_up(torch.cat([gradient.flatten() for gradient in gradients[1:]]), "weight gradients")
-            gradients[1:] = [part.view_as(own) for part, own in zip(weights.split([g.numel() for g in gradients[1:]]), gradients[1:], strict=True)]
+            weights = self.team.add_up(
+                torch.cat([gradient.flatten() for gradient in gradients[1:]]), "weight gradients"
+            )
+            gradients[1:] = [
+                part.view_as(own)
+                for part, own in zip(weights.split([g.numel() for g in gradients[1:]]), gradients[1:], strict=True)
+            ]
         rates = (self.settings.learning_rate, self.settings.weight_learning_rate)
         for part, rate in zip((slice(1), slice(1, None)), rates, strict=True):
             adam(self.parameters[part], gradients[part], [moment[part] for moment in self.moments], rate, number)

@@ -10,11 +10,13 @@ from ra_ngcf.config import Model
 from ra_ngcf.errors import UserError
 from ra_ngcf.training.team import Team
 
+FIXED_BYTES = 300_000_000  # the libraries' own, and a block of scores
+
 
 def bytes_needed(nodes: int, edges: int, model: Model, activation_bytes: int) -> int:
     """One worker's peak above the idle process, from its own nodes and edges. docs/training.md derives it."""
     layers = 0 if model.kind in ("mf", "neumf") else model.layers
-    return nodes * model.dimensions * (5 * 4 + (6 * layers + 8) * activation_bytes) + edges * 90
+    return nodes * model.dimensions * (5 * 4 + (6 * layers + 8) * activation_bytes) + edges * 90 + FIXED_BYTES
 
 
 def refuse_if_too_large(nodes: int, edges: int, model: Model, like: Tensor, team: Team) -> None:

@@ -61,4 +61,7 @@ def load(view: builds.View, own: Expression, with_regions: bool, team: Team) -> 
         if team.total(len(users), "validation users")[0]:
             truth = Truth(truth.relevant[users][:, items], truth.totals[users])
             validation = Validation(users, truth, histories.seen[users][:, items])
-    return Shard(graph, histories.table.select(["user_id", "user_key"]), items, validation)
+    ids = histories.table.select(["user_id", "user_key"])
+    del histories
+    pa.default_memory_pool().release_unused()  # Arrow would keep what the read took, for as long as training lasts
+    return Shard(graph, ids, items, validation)

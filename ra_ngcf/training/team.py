@@ -28,7 +28,8 @@ class Team:
         """The team of whichever Horovod launcher started this process; with none, a team of one."""
         if "HOROVOD_RANK" not in os.environ:
             return cls()
-        os.environ.setdefault("HOROVOD_CYCLE_TIME", "0.1")  # milliseconds; the default adds 2 to 5 to each sum
+        # Milliseconds between Horovod's rounds. Short ones cut each sum's delay, but take 15% of a core that trains.
+        os.environ.setdefault("HOROVOD_CYCLE_TIME", "0.1" if torch.cuda.is_available() else "2")
         import horovod.torch as hvd
 
         hvd.init()
