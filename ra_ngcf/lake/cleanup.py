@@ -5,6 +5,7 @@ did pick it has ended. What the published model needs is never deleted.
 """
 
 import contextlib
+import math
 from datetime import UTC, datetime, timedelta
 
 from deltalake.exceptions import CommitFailedError
@@ -70,5 +71,5 @@ def _drop_old_dates(catalog: Catalog, horizon: datetime) -> None:
     dates = sorted(partition["run_date"] for partition in table.partitions())
     if old := [day for day in dates[: -keep.days] if day in scored and scored[day] < horizon]:
         table.delete("run_date IN ({})".format(", ".join(f"'{day}'" for day in old)))
-    hours = int(keep.grace_hours + 0.999)
+    hours = math.ceil(keep.grace_hours)
     table.vacuum(retention_hours=hours, enforce_retention_duration=False, dry_run=False, full=True)

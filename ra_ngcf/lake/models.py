@@ -18,7 +18,7 @@ from ra_ngcf.lake.schemas import FULL, SCHEMAS
 from ra_ngcf.neighbors.partitions import Partition, partitions
 from ra_ngcf.neighbors.similarity import LLR, NORMALISED
 from ra_ngcf.ranking.blend import Blend
-from ra_ngcf.ranking.shelf import Shelf, Stock, item_traits
+from ra_ngcf.ranking.shelf import Shelf, Stock, item_traits, restored_matrix
 
 TRAINED = ("vector", "trained_on")
 
@@ -87,12 +87,17 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
     alike_rows = index_in(alike["location_id"], ids), index_in(alike["similar_location_id"], ids)
     partition, rows, others, values = similar_items(field("partition") >= 0)
     partition_rows, rows = np.unique(partition.astype(np.int64) << 32 | rows, return_inverse=True)
-    favourites: tuple
     if item_models:
         saved = item_models.folder.read_arrays(view.name)
-        traits, favourites = saved["traits"], (saved["data"], saved["indices"], saved["indptr"])
+        traits, (favourites, regression) = (
+            saved["traits"],
+            (restored_matrix(n, saved) for n in ("favourites", "regression")),
+        )
     else:
-        traits, favourites = item_traits(view.histories()), (0, size)
+        traits, (favourites, regression) = (
+            item_traits(view.histories()),
+            (sparse.csr_array((n, size)) for n in (0, size)),
+        )
     config = (item_models or view.build).config
     shelf = Shelf(
         item_ids=items["item_id"].combine_chunks(),
@@ -105,6 +110,7 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
         **_graph_model(view, vectors, size),
         normalised=global_model(NORMALISED),
         llr=global_model(LLR),
+        regression=regression,
         partition_llr=sparse.csr_array((values, (rows.astype(np.int32), others)), (len(partition_rows), size)),
         partition_rows=partition_rows,
         partitioning=config["neighbors"]["partitioning"],
@@ -113,7 +119,7 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
         location_names=places.table["name"].combine_chunks(),
         location_coordinates=coordinates(places.table),
         clusters=places.clusters,
-        favourites=sparse.csr_array(favourites, (len(ids), size), np.float32),
+        favourites=favourites,
         similar_locations=sparse.csr_array(
             (alike["similarity"].to_numpy(), alike_rows), (len(ids), len(ids)), np.float32
         ),

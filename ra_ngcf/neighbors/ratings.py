@@ -12,10 +12,10 @@ from ra_ngcf.histories import thinned
 from ra_ngcf.neighbors.partitions import Partition
 from ra_ngcf.neighbors.similarity import LONGEST_HISTORY, log_likelihood_ratio, x_log_x
 
-ITEM_DAMPING, USER_DAMPING = 3.0, 10.0  # ratings of zero residual that each bias starts with
-SHRINKAGE = 400.0  # common users at which a correlation counts half
-NEIGHBORS = 25
-PULL_TO_BIASES = 0.05  # weight of a zero residual beside the neighbours'
+ITEM_DAMPING, USER_DAMPING = 3.0, 15.0  # ratings of zero residual that each bias starts with
+SHRINKAGE = 250.0  # common users at which a correlation counts half
+NEIGHBORS = 40
+PULL_TO_BIASES = 0.007  # weight of a zero residual beside the neighbours'
 
 Csr = tuple[Array, Array, Array]
 
@@ -129,7 +129,7 @@ def _sum_neighbors(
                 weights[at] = 1 - 1 / (1 + log_likelihood_ratio(int(both), first, second, x_log_x))
                 result[2, pair] += 1
             elif xy > 0:
-                weights[at] = xy / np.sqrt(xx * yy) * (both - 1) / (both - 1 + shrinkage)
+                weights[at] = (xy / np.sqrt(xx * yy) * (both - 1) / (both - 1 + shrinkage)) ** 2
                 key = best.pack(weights[at], at)
                 if key > heap[0]:
                     best.push(heap, key)

@@ -27,6 +27,10 @@ class Audience:
         return len(self.histories)
 
     @cached_property
+    def seen(self) -> sparse.csr_array:
+        return thinned(self.histories.seen, LONGEST_HISTORY)
+
+    @cached_property
     def liked(self) -> sparse.csr_array:
         return thinned(self.histories.liked, LONGEST_HISTORY)
 

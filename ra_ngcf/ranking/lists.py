@@ -27,6 +27,7 @@ REASONS = {
         "item_item_emphasis",
         "item_item_level",
         "closest_item",
+        "regression",
         "llr",
         "partition_llr",
     ),

@@ -14,6 +14,7 @@ from ra_ngcf.histories import Histories, coordinates, ones
 from ra_ngcf.ranking.retrieval import Limits, best_of_product
 
 FAVOURITES = 200  # kept for each location
+MATRIX_PARTS = ("data", "indices", "indptr", "shape")
 TRAITS = ("popularity", "trend", "rating", "repeats")
 
 
@@ -50,6 +51,7 @@ class Shelf:
     # The item-item models
     normalised: sparse.csr_array  # [items, items]
     llr: sparse.csr_array  # [items, items]
+    regression: sparse.csr_array  # [items, items]
     partition_llr: sparse.csr_array  # [partition_rows, items]
     partition_rows: Array  # sorted: partition << 32 | item
     partitioning: str
@@ -109,6 +111,7 @@ class Shelf:
             bias=np.pad(self.bias, (0, extra)),
             normalised=grown(self.normalised, extra),
             llr=grown(self.llr, extra),
+            regression=grown(self.regression, extra),
             partition_llr=grown(self.partition_llr),
             favourites=grown(self.favourites),
         ).filled_from(stock.regions)
@@ -120,8 +123,7 @@ class Shelf:
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             if isinstance(value, sparse.csr_array):
-                arrays |= {f"{name}.{part}": getattr(value, part) for part in ("data", "indices", "indptr")}
-                rest[name] = value.shape
+                arrays |= flat_matrix(name, value)
             elif isinstance(value, np.ndarray):
                 arrays[name] = value
             elif isinstance(value, pa.Array):
@@ -136,14 +138,22 @@ class Shelf:
         for field in fields(cls):
             name = field.name
             if f"{name}.data" in arrays:
-                parts = tuple(arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))
-                values[name] = sparse.csr_array(parts, tuple(rest[name]))
+                values[name] = restored_matrix(name, arrays)
             elif field.type is pa.Array:
                 values[name] = pa.array(rest[name], pa.string())
             else:
                 values[name] = arrays[name] if name in arrays else rest[name]
         values["tower"] = [np.array(weight, np.float32) for weight in rest["tower"]]
         return cls(**values)
+
+
+def flat_matrix(name: str, matrix: sparse.csr_array) -> dict[str, Array]:
+    return {f"{name}.{part}": np.asarray(getattr(matrix, part)) for part in MATRIX_PARTS}
+
+
+def restored_matrix(name: str, arrays: dict[str, Array]) -> sparse.csr_array:
+    *parts, shape = (arrays[f"{name}.{part}"] for part in MATRIX_PARTS)
+    return sparse.csr_array(tuple(parts), tuple(shape))
 
 
 def item_traits(histories: Histories) -> Array:

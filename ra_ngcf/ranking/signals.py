@@ -22,6 +22,7 @@ RELATIVE = (
     "supporting_items",
     "like_graph_leaders",
     "like_item_item_leaders",
+    "regression",
     "llr",
     "partition_llr",
     "disliked",
@@ -75,6 +76,7 @@ def gather(users: Audience, limits: Limits, k: int) -> Candidates:
     for name, (left, right) in products.items():
         if left.nnz and right.nnz:
             np.sqrt(kernels.product_at(left, right, items)[0], out=of[name])
+    of["regression"][:] = kernels.product_at(users.seen, shelf.regression, items)[0]
     sums, _, similar_location = kernels.product_at(users.similar_locations, shelf.favourites, items)
     np.sqrt(sums, out=of["similar_locations"])
 

@@ -169,5 +169,5 @@ def _summarise(entry: Entry) -> None:
         "regions": f"{facts['regions']:,}",
     }
     if facts["mean_rating"][FULL] is not None:
-        lines["positives"] = f"ratings from {facts['liked_from'][FULL]:.3g}"
+        lines["positives"] = f"ratings from {facts['liked_from'][FULL]:.4g}"
     console.facts(f"Built {entry.build_id}", lines | {"written to": entry.folder})

@@ -22,6 +22,7 @@ from ra_ngcf.lake.models import Locations
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, TEST, VALIDATION, VIEWS
 from ra_ngcf.neighbors import clusters, ratings
 from ra_ngcf.neighbors.partitions import Partition
+from ra_ngcf.neighbors.regression import regression_weights
 from ra_ngcf.neighbors.similarity import LLR, MEASURES, Cooccurrence
 from ra_ngcf.ranking import shelf
 
@@ -67,14 +68,16 @@ def cluster_locations(view: View, histories: Histories, config: Config) -> Locat
 
 
 def _cluster(build: Entry, config: Config, folder: Folder, name: str) -> list[int]:
-    """Writes one view's location clusters, item traits and favourites. Returns each cluster's users."""
+    """Writes one view's location clusters, and its arrays for ranking. Returns each cluster's users."""
     view = View(build, name)
     histories = view.histories(field("size") > 0)
     places = cluster_locations(view, histories, config)
     folder.write_part("location_clusters", name, [places.table])
     favourites = shelf.location_favourites(histories, places.of(histories), len(places.table))
-    parts = {part: getattr(favourites, part) for part in ("data", "indices", "indptr")}
-    folder.write_arrays(name, {"traits": shelf.item_traits(histories), **parts})
+    arrays = shelf.flat_matrix("favourites", favourites) | shelf.flat_matrix(
+        "regression", regression_weights(histories.seen)
+    )
+    folder.write_arrays(name, arrays | {"traits": shelf.item_traits(histories)})
     return np.bincount(*places.clusters.T).astype(int).tolist()
 
 

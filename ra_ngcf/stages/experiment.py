@@ -115,8 +115,6 @@ def _similar_locations(view: View, config: Config) -> pd.DataFrame:
 def _correlogram(view: View, config: Config) -> str | None:
     places = cluster_locations(view, view.histories(field("size") > 0), config)
     found = correlogram_of(view, places)
-    if found:
-        _written(Folder(config.lake.removesuffix("/lake")), "correlogram", found.to_pandas())
     return figures.correlogram(found.to_pandas()) if found else None
 
 

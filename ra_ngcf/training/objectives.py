@@ -12,8 +12,8 @@ from ra_ngcf.config import Train
 from ra_ngcf.model import losses
 from ra_ngcf.model.graph import Graph
 from ra_ngcf.model.network import Network
-from ra_ngcf.model.rows import normalize
 from ra_ngcf.model.products import SparseMatrix
+from ra_ngcf.model.rows import normalize
 
 NEGATIVE_DRAWS = 8  # a pair whose user has seen each of this many random items sits the epoch out
 

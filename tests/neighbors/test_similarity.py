@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
+from sklearn.linear_model import Ridge
 
 from ra_ngcf.histories import thinned
 from ra_ngcf.neighbors import ratings, similarity
 from ra_ngcf.neighbors.partitions import Partition
+from ra_ngcf.neighbors.regression import regression_weights
 
 
 def g_test(first, second):
@@ -103,9 +105,20 @@ def test_residual_predictions_match_a_naive_version():
     weights = (
         residuals.T @ residuals / np.sqrt(squares * squares.T + 1e-30) * (both - 1) / (both - 1 + ratings.SHRINKAGE)
     )
-    weights = weights.clip(min=0) * (1 - np.eye(8))
+    weights = weights.clip(min=0) ** 2 * (1 - np.eye(8))
     expected = mean + user_bias + item_bias + residuals @ weights / (has @ weights + ratings.PULL_TO_BIASES)
     found = ratings.from_residuals(matrix, *np.indices(dense.shape).reshape(2, -1))
     assert found.values == pytest.approx(expected.clip(0, 5).ravel(), abs=1e-4)
     unknown = ratings.from_residuals(matrix, np.array([-1, 0, -1]), np.array([0, -1, -1]))
     assert unknown.values == pytest.approx([mean + item_bias[0], mean + user_bias[0, 0], mean], abs=1e-5)
+
+
+def test_regression_weights_are_each_items_ridge_regression_on_the_others():
+    visits = (np.random.default_rng(0).random((300, 6)) < 0.4).astype(np.float32)
+    visits[:, 1] = np.maximum(visits[:, 0], visits[:, 1])
+    found = regression_weights(sparse.csr_array(visits)).toarray()
+    for item in range(6):
+        ridge = Ridge(50 + 4 * visits.sum(axis=0).mean(), fit_intercept=False).fit(
+            np.delete(visits, item, 1), visits[:, item]
+        )
+        assert found[:, item] == pytest.approx(np.insert(ridge.coef_, item, 0), abs=1e-5)

@@ -152,7 +152,10 @@ def test_other_test_rows_change_nothing_that_holdout_fits(project):
                 shelf.traits[own],
                 np.stack(users.vector),
             ),
-            *(table[:, own].data for table in (shelf.normalised, shelf.llr, shelf.partition_llr, shelf.favourites)),
+            *(
+                table[:, own].data
+                for table in (shelf.normalised, shelf.llr, shelf.regression, shelf.partition_llr, shelf.favourites)
+            ),
             *(
                 shelf.clusters,
                 shelf.similar_locations.toarray(),
