@@ -14,7 +14,7 @@ from pyarrow.dataset import field
 from ra_ngcf import config_file
 from ra_ngcf.config import MAX_K, Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake.catalog import VECTORS, Catalog, Entry
+from ra_ngcf.lake.catalog import SCORING, VECTORS, Catalog, Entry
 from ra_ngcf.lake.schemas import FULL, SCHEMAS
 
 if TYPE_CHECKING:  # numba and SciPy take most of a second to import, and a stored list needs neither
@@ -42,17 +42,23 @@ class Recommender:
         self._catalog = Catalog(self.config)
 
     def latest(self, user_id: str) -> list[Recommendation]:
-        """The user's list of the newest run date that has one."""
+        """The user's list of the newest run date. A date that was scored for other users only is passed over."""
         lake = self._catalog.lake
         if not lake.has_table("recommendations"):
             raise UserError(f"{lake} has no recommendations yet. `ra-ngcf score` makes them.")
+        partial = {run.details["run_date"]: run.config["scoring"]["users"] for run in self._catalog.all(SCORING)}
         for day in sorted((part["run_date"] for part in lake.delta("recommendations").partitions()), reverse=True):
             rows = lake.read(
                 "recommendations", where=(field("run_date") == date.fromisoformat(day)) & (field("user_id") == user_id)
             )
             if len(rows):
                 return _recommendations(rows.drop_columns("model_id").sort_by("rank"))
-        raise UserError(f"No list is stored for user {user_id!r}. To rank one on the spot, give --visited or --near.")
+            if not partial.get(day):
+                break
+        raise UserError(
+            f"No list is stored for user {user_id!r}: they are unknown, or the filters left them nothing. "
+            "To rank one on the spot, give --visited or --near."
+        )
 
     def rank(
         self,
@@ -76,7 +82,7 @@ class Recommender:
         if k is not None and not 1 <= k <= MAX_K:
             raise UserError(f"k must be from 1 to {MAX_K}, not {k}.")
         (shelf, blend), settings = self._ranker, self.config.scoring.model_copy(update={"k": k} if k else {})
-        user = self._profile(user_id, visited, near)
+        user = self._profile(user_id, [visited] if isinstance(visited, str) else visited, near)
         histories = Histories(pa.Table.from_pylist([user], SCHEMAS["histories"]), len(shelf), shelf.liked_from)
         vectors = (
             self._catalog.at(path)

@@ -80,17 +80,18 @@ def tally(rows: Rows, max_rejected_share: float) -> Tally:
     read, bad = sum(group.rows for group in groups), sum(rejected.values())
     if not read:
         raise UserError(f"{rows.path} has no rows.")
-    if bad > max(1, max_rejected_share * read) or bad == read or (bad and not max_rejected_share):
+    wanted = read - (sound[False].rows if False in sound else 0)
+    if bad > max(1, max_rejected_share * wanted) or (bad and (bad == wanted or not max_rejected_share)):
         reason = next(iter(rejected))
         example = rows.rejected.where(F.col("reason") == reason).agg(F.min("raw")).collect()[0][0]
         raise UserError(
-            f"{bad:,} of the {read:,} rows of {rows.path} are unreadable, which is above filter.max_rejected_share "
+            f"{bad:,} of the {wanted:,} rows of {rows.path} are unreadable, which is above filter.max_rejected_share "
             f"({max_rejected_share:.0%}). Most often: {reason}. For example: {example[:200]}"
         )
     if True not in sound:
         raise UserError(f"No row of {rows.path} is left by {rows.name}.where, or by the date being scored.")
     present = {column: sound[True][f"has_{column}"] for column in columns}
-    return Tally(read, sound[False].rows if False in sound else 0, rejected, present)
+    return Tally(read, read - wanted, rejected, present)
 
 
 def _parsed(table: Table) -> dict[str, Column]:

@@ -52,14 +52,15 @@ def sniff(file: File, source: Source) -> Layout:
     if len(head) == STRETCH_BYTES and (end := head.rfind(b"\n")) > 0:
         head = head[: end + end % 2]  # whole characters, in UTF-16 too
     encoding = source.encoding or encoding_of(head, file.location)
-    sample = head[: 4 * MAX_ROW_CHARACTERS].decode(encoding, errors="ignore").removeprefix("\ufeff")
-    lines = list(io.StringIO(sample, newline=""))
+    sample = head.decode(encoding, errors="ignore").removeprefix("\ufeff")
+    lines = io.StringIO(sample, newline="")
     if not sample.strip():
         raise UserError(f"{file.location} is empty.")
     delimiters = (source.delimiter,) if source.delimiter else DELIMITERS
     find = _given_names if source.names else _header
-    delimiter, names, skip = find(list(_bounded(lines[:MAX_TITLE_LINES], file)), delimiters, source)
-    broken_lines = source.quote and any(line.count(source.quote) % 2 for line in lines[:-1])
+    delimiter, names, skip = find(list(_bounded(itertools.islice(lines, MAX_TITLE_LINES), file)), delimiters, source)
+    lines.seek(0)
+    broken_lines = source.quote and source.quote in sample and any(line.count(source.quote) % 2 for line in lines)
     splittable = not (file.compressed or broken_lines) and "\n".encode(encoding) == b"\n"
     return Layout(encoding, delimiter, source.quote, tuple(names), skip, splittable)
 
@@ -111,10 +112,12 @@ def _header(lines: list[str], delimiters: tuple[str, ...], source: Source) -> tu
         for delimiter in delimiters
     ]
 
-    def likeness(names: list[str]) -> tuple[int, bool]:
-        return sum(bool(columns.candidates(ours, names, source)) for ours in source.required), len(names) > 1
+    def likeness(reading: tuple[str, list[str], int]) -> tuple[int, int, bool, bool]:
+        delimiter, names, skip = reading
+        named = sum(bool(columns.candidates(ours, names, source)) for ours in source.required)
+        return named, -skip, len(names) > 1, delimiter == ","  # a single column is read as CSV, for its quotes
 
-    return max(readings, key=lambda reading: (likeness(reading[1])[0], -reading[2], likeness(reading[1])[1]))
+    return max(readings, key=likeness)
 
 
 def _given_names(lines: list[str], delimiters: tuple[str, ...], source: Source) -> tuple[str, list[str], int]:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -11,6 +11,7 @@ from ra_ngcf.errors import UserError
 from ra_ngcf.lake import storage
 from ra_ngcf.lake.folder import Folder
 
+HIDDEN = re.compile("/[._]")
 COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 
 
@@ -47,12 +48,12 @@ def find(location: str) -> list[File]:
     files = []
     for match in found:
         inside = [match] if match.is_file else system.get_file_info(fs.FileSelector(match.path, recursive=True))
-        files += [file for file in inside if file.size and not re.search("/[._]", file.path[len(match.path) :])]
+        files += [file for file in inside if file.size and not HIDDEN.search(file.path[len(match.path) :])]
     if not files:
         raise UserError(f"{location} is empty.")
     scheme = location.removesuffix(path)
     return sorted(
-        (File(scheme + file.path, file.size, file.mtime_ns) for file in files), key=lambda file: file.location
+        {File(scheme + file.path, file.size, file.mtime_ns) for file in files}, key=lambda file: file.location
     )
 
 
@@ -67,10 +68,30 @@ def format_of(location: str, files: list[File]) -> str:
     return "json" if re.match(rb"(\xef\xbb\xbf)?[\s\[]*\{", head) else "csv"
 
 
+def root(location: str) -> str:
+    """The folder under which `key=value` folders are columns: the one named, or a glob's fixed part."""
+    fixed = re.split(r"[*?\[]", location)[0]
+    return location if fixed == location else fixed.rpartition("/")[0]
+
+
+def folder_columns(location: str, file: File) -> dict[str, str]:
+    return {
+        key: unquote(value) for key, value in re.findall(r"/(\w+)=([^/]*)(?=/)", file.location[len(root(location)) :])
+    }
+
+
 def _glob(system: fs.FileSystem, pattern: str) -> list[fs.FileInfo]:
-    fixed = re.split(r"[*?\[]", pattern)[0]
-    if fixed == pattern:
+    """`*` stays within a name, and `**/` is any number of folders."""
+    folder = root(pattern)
+    rest = pattern[len(folder) :]
+    if not rest:
         return []
-    folder = fixed.rpartition("/")[0]
-    selector = fs.FileSelector(folder, allow_not_found=True, recursive="/" in pattern[len(fixed) :])
-    return [found for found in system.get_file_info(selector) if PurePosixPath(found.path).match(pattern)]
+    wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    tokens = re.findall(r"\*\*/?|\[[^\]]+\]|.", rest)
+    regex = "".join(wildcards.get(t) or (t.replace("[!", "[^") if len(t) > 1 else re.escape(t)) for t in tokens)
+    inside = system.get_file_info(
+        fs.FileSelector(folder, allow_not_found=True, recursive=rest.count("/") > 1 or "**" in rest)
+    )
+    return [
+        each for each in inside if re.fullmatch(regex, name := each.path[len(folder) :]) and not HIDDEN.search(name)
+    ]

@@ -126,8 +126,13 @@ def views(pairs: DataFrame, names: tuple[str, ...]) -> DataFrame:
 
 
 def liked_from(lowest: float | None, highest: float | None) -> float | None:
-    """Just above the middle of the scale: 4 of 1 to 5 stars, 3 of 0.5 to 5, and 1 of 0 and 1."""
-    return None if lowest is None or highest is None else lowest + (highest - lowest) * 0.501
+    """Just above the middle of the scale: 4 of 1 to 5 stars, 3 of 0.5 to 5, and 1 of 0 and 1.
+
+    A scale starts at 1 or below, even where a file holds only the good ratings.
+    """
+    if lowest is None or highest is None:
+        return None
+    return min(lowest, 1) + (highest - min(lowest, 1)) * 0.501
 
 
 def _named(rank: Column) -> Column:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import reduce
 
+from pyarrow import parquet
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -47,13 +48,10 @@ class Table:
             if field.dataType == StringType() and re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", sql, re.I)
         }
         sound = self.frame.where(F.col(PROBLEM).isNull())
-        checks = [
-            F.every(text.isNull() | (values.number(text).isNotNull() & ~text.rlike(r"^0\d"))) for text in texts.values()
-        ]
-        numeric = sound.agg(F.count("*"), *checks).collect()[0]
+        kinds = sound.agg(F.count("*"), *(F.max(_kind(text)) for text in texts.values())).collect()[0][1:]
         typed = {
-            name: values.number(text) if is_number else text
-            for (name, text), is_number in zip(texts.items(), numeric[1:], strict=True)
+            name: (text.try_cast("long"), values.number(text), text)[2 if kind is None else kind]
+            for (name, text), kind in zip(texts.items(), kinds, strict=True)
         }
         # The condition sees the typed columns; the frame keeps the originals.
         own = F.struct(*map(_named, self.frame.columns))
@@ -86,10 +84,20 @@ def _structured(spark: SparkSession, kind: str, source: Source, found: list[file
     if kind == "delta":
         return spark.read.format("delta").load(storage.for_spark(source.path)), no_problem
     paths, reader = [storage.for_spark(file.location, literal=True) for file in found], spark.read
-    if found[0].location.startswith(source.path + "/"):
-        reader = reader.option("basePath", storage.for_spark(source.path))  # key=value folders are columns
+    if files.folder_columns(source.path, found[0]):
+        reader = reader.option("basePath", storage.for_spark(files.root(source.path)))
     if kind == "parquet":
-        return reader.parquet(*paths, mergeSchema=True), no_problem
+        with found[0].open(seekable=True) as stream:  # Spark reads pandas' nanosecond times as plain numbers
+            nanos = [
+                column.name for column in parquet.read_schema(stream) if str(column.type).startswith("timestamp[ns")
+            ]
+        frame = reader.parquet(*paths, mergeSchema=True)
+        times = {
+            n: F.timestamp_micros(F.call_function("div", _named(n), F.lit(1000)))
+            for n in nanos
+            if (n, "bigint") in frame.dtypes
+        }
+        return frame.withColumns(times), no_problem
     is_array = found[0].head(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
     frame = reader.json(
         paths, primitivesAsString=True, columnNameOfCorruptRecord=RAW, multiLine=is_array, encoding=source.encoding
@@ -99,18 +107,22 @@ def _structured(spark: SparkSession, kind: str, source: Source, found: list[file
 
 def _delimited(spark: SparkSession, source: Source, found: list[files.File]) -> Table:
     """Files may order and spell their columns differently; ours are named as in the first."""
-    by_header: dict[tuple[tuple[str, ...], str], list[delimited.Stretch]] = defaultdict(list)
+    alike: dict[tuple, list[delimited.Stretch]] = defaultdict(list)
     for file in found:
         layout = delimited.sniff(file, source)
-        by_header[layout.names, layout.delimiter] += delimited.stretches(file, layout)
+        folders = [pair for pair in files.folder_columns(source.path, file).items() if pair[0] not in layout.names]
+        alike[layout.delimiter, layout.names, *folders] += delimited.stretches(file, layout)
     frames: list[DataFrame] = []
     ours: dict[str, str] = {}
-    for (names, delimiter), stretches in by_header.items():
-        matched = columns.match(names, source.model_copy(update={"path": stretches[0].file.location}))
+    for (delimiter, names, *folders), stretches in alike.items():
+        matched = columns.match(
+            [*names, *dict(folders)], source.model_copy(update={"path": stretches[0].file.location})
+        )
         ours = matched | ours
         renamed = {theirs: ours[name] for name, theirs in matched.items()}
         rows = fan_out(spark, delimited.parse, stretches, delimited.FIELDS)
-        frames.append(_named_fields(rows, names, renamed, delimiter))
+        constants = {renamed.get(key, key): F.lit(value) for key, value in folders}
+        frames.append(_named_fields(rows, names, renamed, delimiter).withColumns(constants))
     return Table(source, reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames), ours)
 
 
@@ -124,11 +136,21 @@ def _named_fields(rows: DataFrame, names: tuple[str, ...], renamed: dict[str, st
         surplus, "more fields than the header"
     )
     unique = {name.lower(): position for position, name in enumerate(names) if name}
-    unique |= {name.lower(): names.index(name) for name in renamed}
+    unique |= {name.lower(): names.index(name) for name in renamed if name in names}
     return rows.where(~blank & ~repeats_header).select(
         *(F.get(fields, at).alias(renamed.get(names[at], names[at])) for at in unique.values()),
         problem.alias(PROBLEM),
         F.concat_ws(delimiter, fields).alias(RAW),
+    )
+
+
+def _kind(text: Column) -> Column:
+    """0 for a whole number, 1 for any other, and 2 for text, as are `007`, `1,200` and ids of over 18 digits."""
+    is_number = values.number(text).isNotNull() & ~text.rlike(r"^0\d|^-?[1-9]\d{0,2},\d{3}$")
+    return (
+        F.when(text.rlike(r"^(0|-?[1-9]\d{0,17})$"), 0)
+        .when(is_number & ~text.rlike(r"^\d+$"), 1)
+        .when(text.isNotNull(), 2)
     )
 
 

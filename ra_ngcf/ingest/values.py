@@ -55,7 +55,7 @@ def postal_code(text: Column) -> Column:
     code = F.regexp_replace(F.upper(text), r"[\s\u00a0]|[.,]0+$", "")
     return (
         F.when(code.rlike(r"^\d{4,5}-\d{4}$"), F.lpad(F.substring_index(code, "-", 1), 5, "0"))
-        .when(code.rlike(r"^\d{8,9}$"), F.substring(F.lpad(code, 9, "0"), 1, 5))
+        .when(code.rlike(r"^[1-9]\d{7}$|^\d{9}$"), F.substring(F.lpad(code, 9, "0"), 1, 5))
         .when(code.rlike(r"^\d{3,4}$"), F.lpad(code, 5, "0"))
         .when(code.rlike(r"[\p{L}\d]") & ~code.isin("NA", "N/A", "NAN", "NULL", "NONE"), code)
     )

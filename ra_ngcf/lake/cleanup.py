@@ -6,12 +6,16 @@ did pick it has ended. What the published model needs is never deleted.
 
 import contextlib
 import math
+import re
 from datetime import UTC, datetime, timedelta
 
 from deltalake.exceptions import CommitFailedError
 
 from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, RETIRED, SCORING, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import Folder
+
+# The lake may be a folder that holds the user's own models/ too.
+OURS = re.compile(r"(builds|models)/\d{8}T\d{12}-[0-9a-f]{4}|checkpoints/[0-9a-f]{20}")
 
 
 def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
@@ -21,11 +25,12 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
     needed, deleted = _needed(catalog, horizon), []
     retired = {entry.path: entry.created_at for entry in catalog.entries if entry.kind == RETIRED}
     complete = {entry.owner for entry in catalog.entries}
-    for path in (
+    folders = [
         f"{kind}/{child.base_name}"
         for kind in ("builds", "models", "checkpoints")
         for child in (lake / kind).children()
-    ):
+    ]
+    for path in filter(OURS.fullmatch, folders):
         if path in needed:
             continue
         if path in complete and path not in retired:

@@ -22,6 +22,8 @@ from ra_ngcf.lake.schemas import FULL, HOLDOUT, SPLITS, TRAIN, VIEWS, location_i
 from ra_ngcf.lake.spark import write
 from ra_ngcf.stages.inputs import Inputs, read_inputs
 
+SCALE_ENDS = (0.01, 0.99)  # quantiles of the ratings, so that a stray 50 does not stretch a scale of 5
+
 
 def build_graph(config: Config) -> Entry:
     catalog, build_id = Catalog(config), new_id()
@@ -105,7 +107,10 @@ def _facts(edges: DataFrame, histories: DataFrame, inputs: Inputs, config: Confi
         F.sum("rows").alias("rows"),
         F.struct(*(F.count_if(F.col("split") == split).alias(split) for split in SPLITS)).alias("splits"),
         F.bit_xor(F.xxhash64("user_id", "item_id", "split", "rating", "holdout_rating")).alias("checksum"),
-        *(F.array(F.min(rating), F.max(rating), F.avg(rating)).alias(view) for view, rating in ratings.items()),
+        *(
+            F.array(*(F.percentile_approx(rating, end) for end in SCALE_ENDS), F.avg(rating)).alias(view)
+            for view, rating in ratings.items()
+        ),
     )
     of_users = histories.groupBy("view").agg(
         F.count_if(F.col("size") > 0).alias("active"),

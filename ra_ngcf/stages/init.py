@@ -59,7 +59,8 @@ def _recognise(path: str) -> tuple[str | None, Source, list[str]]:
     for role, kind in ROLES.items():
         source = kind(path=path)
         names = _names(source)
-        if all(columns.candidates(ours, names, source) for ours in source.required):
+        has = {ours for ours in source.required + source.optional if columns.candidates(ours, names, source)}
+        if has >= set(source.required) and len(has) > 1:  # an id alone is as likely a visit's
             return role, source, names
     return None, source, names
 

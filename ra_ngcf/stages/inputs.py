@@ -78,8 +78,11 @@ class Inputs:
 @contextlib.contextmanager
 def read_inputs(config: Config, settings: Regions, until: date | None = None) -> Iterator[tuple[SparkSession, Inputs]]:
     """Reads every source once, and holds it until the block ends. A date is for scoring, with its filters."""
+    visits = config.interactions
+    if until or config.split.kind in ("time", "random"):  # a row with no split is then as good as any
+        visits = visits.model_copy(update={"columns": visits.columns | {"split": None}})
     named: dict[str, Source | None] = {
-        "interactions": config.interactions,
+        "interactions": visits,
         "items": config.items,
         "users": config.users,
         "postal_codes": config.postal_codes,

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ra_ngcf.config import Interactions
+from ra_ngcf.config import Interactions, Users
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import delimited, files
 
@@ -109,3 +109,18 @@ def test_a_late_accent_is_read_right_or_named(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="encoding: cp1252"):
         parsed(tmp_path, content)
     assert parsed(tmp_path, content, encoding="cp1252")[-1] == ["z", "Café"]
+
+
+def test_a_single_quoted_column(tmp_path):
+    (tmp_path / "users.csv").write_text('"user_id"\n"u1"\n"Café, ""Le"""\n')
+    (file,) = files.find(str(tmp_path / "users.csv"))
+    (stretch,) = delimited.stretches(file, delimited.sniff(file, Users(path=file.location)))
+    assert next(delimited.parse(stretch))["fields"].to_pylist() == [["u1"], ['Café, "Le"']]
+
+
+def test_globs(tmp_path):
+    for name in ("a.csv", "_old.csv", "a.txt", "2024/b.csv", "2024/03/c.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("x")
+    for pattern, expected in {"*.csv": "a", "**/*.csv": "cba", "*/?.csv": "b", "202[34]": "cb"}.items():
+        assert "".join(file.location[-5] for file in files.find(f"{tmp_path}/{pattern}")) == expected

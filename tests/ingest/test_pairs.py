@@ -62,3 +62,10 @@ def test_the_minimum_count_filter_repeats_until_both_hold(spark):
     assert sorted(row.user_id + row.item_id for row in kept.collect()) == chain[:4]
     with pytest.raises(UserError, match="No interaction is left"):
         pairs.dense_core(frame, Filter(min_user_items=20))
+
+
+@pytest.mark.parametrize(
+    ("scale", "disliked", "liked"), [((1, 5), 3, 4), ((4, 5), 3, 4), ((0, 1), 0, 1), ((1, 1), 0, 1)]
+)
+def test_a_positive_is_above_the_middle_of_the_scale(scale, disliked, liked):
+    assert disliked < pairs.liked_from(*scale) <= liked

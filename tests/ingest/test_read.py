@@ -116,3 +116,21 @@ def test_real_files_load_unedited(spark, data, path, kind, settings, columns):
     lines = len(next(data.glob(path)).read_bytes().splitlines()) - path.endswith(".csv")
     assert tally.read == lines
     assert {tally.present[column] for column in columns} == {lines}
+
+
+def test_where_keeps_long_ids_exact_and_reads_pandas_times(spark, tmp_path):
+    ids = ["1234567890123456789", "1234567890123456788", "1234567890123456787"]
+    frame = pd.DataFrame(
+        {"user_id": ids, "item_id": "a", "time": pd.to_datetime(["2021-05-01", "2021-05-01", "2020-05-01"])}
+    )
+    frame.to_parquet(tmp_path / "v.parquet")
+    rows = cleaned(spark, tmp_path / "v.parquet", where=f"user_id != '{ids[0]}' AND time >= '2021-01-01'")
+    assert used(rows, "user_id") == [(ids[1],)]
+
+
+def test_key_value_folders_are_columns(spark, tmp_path):
+    for split in ("train", "test"):
+        (tmp_path / f"split={split}").mkdir()
+        (tmp_path / f"split={split}" / "a.csv").write_text(f"user_id,item_id\n{split},a\n")
+    for path in (tmp_path, tmp_path / "*/*.csv"):
+        assert used(cleaned(spark, path), "user_id", "split") == [("test", 2), ("train", 0)]

@@ -74,7 +74,9 @@ def test_clean_up_spares_what_is_published_recent_or_running(copy):
     launch(config)
     launch(config)
     published, middle, newest = (entry.owner for entry in copy.catalog.all(VECTORS))
-    (lake / "models/unfinished").write_json("part", {})
+    unfinished = f"models/{new_id()}"
+    for path in (unfinished, "models/the user's own"):
+        (lake / path).write_json("part", {})
     commit(lake, "2026-01-02", "user-1")
     copy.catalog.add(SCORING, lake / "none", run_date="2026-01-02")
     for file in copy.folder.glob("lake/recommendations/run_date=*/*/*"):
@@ -86,7 +88,7 @@ def test_clean_up_spares_what_is_published_recent_or_running(copy):
     assert set(copy.table(TABLE).run_date) == {date(2026, 1, 1), date(2026, 1, 2)}
 
     reader = lake.delta(TABLE)
-    assert clean_up(Catalog(config), later) == ["models/unfinished"]
+    assert clean_up(Catalog(config), later) == [unfinished]
     assert [entry.owner for entry in copy.catalog.all(VECTORS)] == [published, newest]
     assert (lake / middle).children()  # retired, but a job may have picked it a moment ago
     assert set(copy.table(TABLE).run_date) == {date(2026, 1, 2)}
