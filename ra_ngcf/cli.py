@@ -42,6 +42,7 @@ def main(*words: str) -> None:
     arguments = [*words, *sys.argv[1:]]
     if arguments[:1] in (["train"], ["run"], ["demo"], ["experiment"]):
         allocator.restart_tuned()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # ids outside the locale's letters
     app(arguments, prog_name="ra-ngcf")
 
 

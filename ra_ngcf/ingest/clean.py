@@ -12,6 +12,7 @@ from ra_ngcf.ingest import values
 from ra_ngcf.ingest.read import PROBLEM, RAW, Table
 
 NO_COORDINATE = ("NA", "N/A", "NAN", "NULL", "NONE", "?", "-")
+SERIAL_DATES = (25_569, 73_050)  # 1970 to 2099 as spreadsheets count days; as epoch seconds, one day of 1970
 SWAPPED = "latitude beyond ±90; are latitude and longitude swapped?"
 UNREADABLE_TIME = "timestamp is neither epoch nor ISO 8601; for day-first or month-first dates, set timestamp_format"
 
@@ -71,6 +72,8 @@ def tally(rows: Rows, max_rejected_share: float) -> Tally:
     """Count the rows, and refuse a source that is empty or too broken to trust."""
     columns = sorted(rows.columns)
     counts = [F.count(column).alias(f"has_{column}") for column in columns]
+    if "timestamp" in columns:
+        counts.append(F.every(F.unix_seconds("timestamp").between(*SERIAL_DATES)).alias("serial"))
     groups = rows.frame.groupBy("reason", "kept").agg(F.count("*").alias("rows"), *counts).collect()
     rejected: dict[str, int] = {}
     for group in sorted(groups, key=lambda group: -group.rows):
@@ -90,6 +93,8 @@ def tally(rows: Rows, max_rejected_share: float) -> Tally:
         )
     if True not in sound:
         raise UserError(f"No row of {rows.path} is left by {rows.name}.where, or by the date being scored.")
+    if sound[True].asDict().get("serial"):
+        raise UserError(f"The timestamps of {rows.path} look like a spreadsheet's day numbers. Save them as ISO dates.")
     present = {column: sound[True][f"has_{column}"] for column in columns}
     return Tally(read, read - wanted, rejected, present)
 

@@ -77,6 +77,7 @@ def test_where_compares_numbers_as_numbers_and_text_as_text(spark, tmp_path):
         ("user_id,item_id\na,b\n", {"where": "user_id = 'z'"}, "No row .* is left"),
         ("user_id,item_id\na,b\n", {"where": "event = 1"}, "columns are user_id, item_id"),
         ("user_id,item_id,date\na,b,03/04/2021\nc,d,04/04/2021\n", {}, "set timestamp_format"),
+        ("user_id,item_id,date\na,b,44259.5\nc,d,44260\n", {}, "day numbers"),
         ("user_id,item_id,lat,lng\na,b,-112.1,33.4\nc,d,-111,33\n", {}, "swapped"),
     ],
 )

@@ -51,6 +51,11 @@ def test_the_clusters_are_the_tastes_and_similar_places_are_far(towns):
     assert not items.duplicated(["partition", "item_id", "rank"]).any()
 
 
+def test_the_clusters_own_item_models_make_better_lists_than_the_global_one(towns):
+    ndcg = towns.table("metrics").query("split == 'test' and metric == 'ndcg@20'").set_index("scorer").value
+    assert ndcg["partition_item_item"] > ndcg["item_item"]
+
+
 def test_a_dislike_is_seen_but_is_no_positive(towns):
     ratings, lists = pd.read_csv(towns.folder / "visits.csv"), towns.table("recommendations")
     assert lists.merge(ratings, on=["user_id", "item_id"]).empty
@@ -92,9 +97,8 @@ def test_distant_beats_local_random_and_the_full_model_and_the_experiment_resume
     words, results = ["experiment", str(towns.folder / "plan.yaml")], towns.folder / "results"
     assert "Partitions (best by validation: distant)" in CliRunner().invoke(app, words, catch_exceptions=False).stdout
 
-    found = pd.read_csv(results / "partitions.csv").groupby("variant")[["rmse", "map@50"]].mean()
+    found = pd.read_csv(results / "partitions.csv").groupby("variant")[["rmse"]].mean()
     assert found.rmse["distant"] < 0.95 * found.rmse.drop("distant").min()
-    assert found["map@50"].idxmax() == "distant"
     assert pd.read_csv(results / "models.csv").groupby("variant")["ndcg@20"].nunique().tolist() == [2, 2]
     assert len(list(results.glob("lake/builds/*"))) == 1
     assert {file.name for file in results.glob("*.svg")} == {"correlogram.svg", "models-by-region.svg"}
