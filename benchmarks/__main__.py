@@ -10,6 +10,7 @@ BENCHMARKS = {
     "step": training.step,
     "training": training.time_to_accuracy,
     "graph": accuracy.graph_alone,
+    "lightgcn": lambda: accuracy.graph_alone("model.kind=lightgcn", "model.dimensions=256", "train.temperature=0.09"),
     "workers": workers.scaling,
     "similarity": neighbors.similarity,
     "skew": neighbors.skew,

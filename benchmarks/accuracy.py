@@ -24,13 +24,13 @@ def lists():
     return figures
 
 
-def graph_alone():
+def graph_alone(*settings):
     """The graph model on gowalla-standard's published train set, as `full` trains it."""
     from ra_ngcf.lake import models
     from ra_ngcf.lake.builds import View
     from ra_ngcf.ranking import lists, scorers
 
-    data, product = Dataset("gowalla-standard"), Product("gowalla-standard", WITHOUT_TEST[0])
+    data, product = Dataset("gowalla-standard"), Product("gowalla-standard", WITHOUT_TEST[0], *settings)
     product("build-graph")
     trained, catalog = product("train"), product.catalog
     view, vectors = View(catalog.latest("build"), "full"), catalog.latest("vectors")
