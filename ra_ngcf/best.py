@@ -46,6 +46,27 @@ def push(heap: Array, key: int) -> None:
     heap[at] = key
 
 
+@njit(nogil=True, cache=True)
+def select(result: Array, keys: Array) -> None:
+    """Fill `result` with the best of distinct keys that are all at hand, which is quicker than pushing each.
+
+    Quickselect, with a partition that has no branch to mispredict.
+    """
+    size, one = np.uint64(min(len(result), len(keys))), np.uint64(1)
+    low, high = np.uint64(0), np.uint64(len(keys))
+    while low < size < high:
+        middle, last, split = (low + high) >> one, high - one, low
+        pivot, keys[middle] = keys[middle], keys[last]
+        for at in range(low, last):
+            key = keys[at]
+            keys[at], keys[split] = keys[split], key
+            split += np.uint64(key > pivot)
+        keys[last], keys[split] = keys[split], pivot
+        low, high = (split + one, high) if split < size else (low, split)
+    for at in range(size):
+        result[at] = keys[at]
+
+
 def unpack(keys: Array) -> tuple[Array, Array]:
     """Each row's items and scores, best first. Unfilled places have item −1 and score −inf."""
     keys = np.sort(keys, axis=1)[:, ::-1]

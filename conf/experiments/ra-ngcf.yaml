@@ -1,4 +1,4 @@
-# The RA-NGCF paper's Tables 2 to 6 and Figures 5 to 7. docs/reproduction.md has the results, and how to use other data.
+# The RA-NGCF paper's Tables 2 to 6 and Figures 5 to 7. docs/reproduction.md says how to use other data.
 config: ../../benchmarks/conf/yelp-zip.yaml
 output: ../../results/ra-ngcf
 seeds: [0, 1]

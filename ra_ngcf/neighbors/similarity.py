@@ -74,9 +74,9 @@ def _fill(
 ) -> None:
     (item_offsets, users), (user_offsets, others, user_weights) = by_item, by_user
     together, touched = np.zeros(len(item_users), np.float32), np.empty(len(item_users) + 1, np.uint32)
-    everyone = len(x_log_x) - 1
+    everyone, keys = len(x_log_x) - 1, np.empty(len(item_users), np.int64)
     for row, item in enumerate(items):
-        found, heap = np.uint64(0), heaps[row]
+        found = kept = np.uint64(0)
         for user in users[item_offsets[item] : item_offsets[item + 1]]:
             weight = user_weights[user]
             for other in others[user_offsets[user] : user_offsets[user + 1]]:
@@ -91,6 +91,6 @@ def _fill(
                 similarity = log_likelihood_ratio(math.floor(shared), item_users[item], item_users[other], x_log_x)
             else:
                 continue
-            key = best.pack(similarity, other)
-            if key > heap[0] and other != item:
-                best.push(heap, key)
+            keys[kept] = best.pack(similarity, other)
+            kept += np.uint64(other != item)
+        best.select(heaps[row], keys[:kept])
