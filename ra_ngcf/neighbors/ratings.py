@@ -88,20 +88,16 @@ def _weighted_sums(matrix: sparse.csr_array, users: Array, items: Array, paper: 
         parts(by_user),
         x_log_x(np.count_nonzero(np.diff(by_user.indptr))),
         paper,
-        (SHRINKAGE, NEIGHBORS),
     )
     return result
 
 
 @njit(nogil=True, cache=True)
-def _sum_neighbors(
-    users: Array, items: Array, by_item: Csr, by_user: Csr, x_log_x: Array, paper: bool, settings: tuple[float, int]
-) -> Array:
+def _sum_neighbors(users: Array, items: Array, by_item: Csr, by_user: Csr, x_log_x: Array, paper: bool) -> Array:
     (item_offsets, raters, item_values), (user_offsets, rated, user_values) = by_item, by_user
-    shrinkage, neighbors = settings
     result = np.zeros((3, len(users)))
     moments = np.zeros((len(item_offsets) - 1, 4), np.float32)  # with each other item: users, Σxy, Σx², Σy²
-    heap = np.empty(neighbors, np.int64)
+    heap = np.empty(NEIGHBORS, np.int64)
     for pair in range(len(users)):
         item, user = items[pair], users[pair]
         if pair == 0 or item != items[pair - 1]:
@@ -129,7 +125,7 @@ def _sum_neighbors(
                 weights[at] = 1 - 1 / (1 + log_likelihood_ratio(int(both), first, second, x_log_x))
                 result[2, pair] += 1
             elif xy > 0:
-                weights[at] = (xy / np.sqrt(xx * yy) * (both - 1) / (both - 1 + shrinkage)) ** 2
+                weights[at] = (xy / np.sqrt(xx * yy) * (both - 1) / (both - 1 + SHRINKAGE)) ** 2
                 key = best.pack(weights[at], at)
                 if key > heap[0]:
                     best.push(heap, key)

@@ -32,9 +32,9 @@ class Cooccurrence:
         over their common users of 1 / (items of the user ^ 0.6 · (users of one item · users of the other) ^ 0.35).
         """
         weights = np.maximum(self.user_items, 1) ** -(USER_POWER if measure == NORMALISED else 0.0)
-        heaps = best.heaps(len(items), top)
+        lists = best.heaps(len(items), top)
         _fill(
-            heaps,
+            lists,
             items.astype(np.int32),
             parts(self.by_item)[:2],
             (*parts(self.by_user)[:2], weights.astype(np.float32)),
@@ -43,7 +43,7 @@ class Cooccurrence:
             self.x_log_x,
             measure == LLR,
         )
-        return best.unpack(heaps)
+        return best.unpack(lists)
 
 
 def x_log_x(users: int | np.integer) -> Array:
@@ -63,7 +63,7 @@ def log_likelihood_ratio(both: int, first: int, second: int, x_log_x: Array) -> 
 
 @njit(nogil=True, cache=True)
 def _fill(
-    heaps: Array,
+    lists: Array,
     items: Array,
     by_item: tuple[Array, Array],
     by_user: tuple[Array, Array, Array],
@@ -93,4 +93,4 @@ def _fill(
                 continue
             keys[kept] = best.pack(similarity, other)
             kept += np.uint64(other != item)
-        best.select(heaps[row], keys[:kept])
+        best.select(lists[row], keys[:kept])
