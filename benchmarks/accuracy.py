@@ -36,7 +36,7 @@ def graph_alone(*settings):
     view, vectors = View(catalog.latest("build"), "full"), catalog.latest("vectors")
     shelf, found = models.assemble(view, vectors, None), np.full((data.shape[0], 20), -1)
     ids = shelf.item_ids.to_numpy(zero_copy_only=False).astype(int)
-    for users in lists.blocks(shelf, models.with_vectors(view.histories(), vectors, "full", scalar(True))):
+    for users in lists.blocks(shelf, models.with_learnt(view.histories(), vectors, None, "full", scalar(True))):
         ranked = scorers.graph(users, lists.limits(users, product.config.scoring), 20)[0]
         found[users.histories.column("user_id").astype(int)] = ids[ranked]
     return data.judge(found, "test") | trained

@@ -14,7 +14,7 @@ from pyarrow.dataset import field
 from ra_ngcf import config_file
 from ra_ngcf.config import MAX_K, Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake.catalog import SCORING, VECTORS, Catalog, Entry
+from ra_ngcf.lake.catalog import SCORING, Catalog, Entry
 from ra_ngcf.lake.schemas import FULL, SCHEMAS
 
 if TYPE_CHECKING:  # numba and SciPy take most of a second to import, and a stored list needs neither
@@ -84,12 +84,10 @@ class Recommender:
         (shelf, blend), settings = self._ranker, self.config.scoring.model_copy(update={"k": k} if k else {})
         user = self._profile(user_id, [visited] if isinstance(visited, str) else visited, near)
         histories = Histories(pa.Table.from_pylist([user], SCHEMAS["histories"]), len(shelf), shelf.liked_from)
-        vectors = (
-            self._catalog.at(path)
-            if (path := self._model.details["parents"].get(VECTORS)) and user["user_key"]
-            else None
+        parents: tuple[Entry | None, Entry | None] = (
+            self._catalog.parents(self._model) if user["user_key"] else (None, None)
         )
-        users = Audience(shelf, models.with_vectors(histories, vectors, FULL, field("user_key") == user["user_key"]))
+        users = Audience(shelf, models.with_learnt(histories, *parents, FULL, field("user_key") == user["user_key"]))
         if near and not settings.max_distance_km:
             close = lists.recommend(users, blend, settings.model_copy(update={"max_distance_km": NEAR_KM}))
             if len(close) == settings.k:

@@ -3,7 +3,10 @@
 import dataclasses
 import functools
 import json
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -42,8 +45,17 @@ def main(*words: str) -> None:
     arguments = [*words, *sys.argv[1:]]
     if arguments[:1] in (["train"], ["run"], ["demo"], ["experiment"]):
         allocator.restart_tuned()
+    if words and "PYSPARK_GATEWAY_PORT" in os.environ:  # a job under spark-submit
+        threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # ids outside the locale's letters
     app(arguments, prog_name="ra-ngcf")
+
+
+def _exit_with(parent: int) -> None:
+    """Killing spark-submit kills only the JVM. Left alive, this process could still commit."""
+    while os.getppid() == parent:
+        time.sleep(0.05)
+    os._exit(1)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

@@ -1,11 +1,10 @@
 import shutil
-from datetime import date
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.projects import Project
+from tests.projects import FIRST, QUICK_JVM, Project
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -16,8 +15,7 @@ def spark():
     from ra_ngcf.config import Config
     from ra_ngcf.lake.spark import session
 
-    # The quick compiler alone is a fifth faster on tiny data.
-    quick = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"}
+    quick = {"spark.driver.extraJavaOptions": QUICK_JVM}
     return session(Config(lake="unused", interactions={"path": "unused"}, spark={"memory": "3g", "conf": quick}))
 
 
@@ -43,7 +41,7 @@ def published(tmp_path_factory, spark):
     project = Project(tmp_path_factory.mktemp("published"))
     generate(project.folder, 12_000, users=1001, items=600)
     project.configure(items={"path": "shops.csv"}, scoring={"eligible": "is_open = 1"}, train={"max_epochs": 6})
-    run(project.config(), date(2026, 1, 1))
+    run(project.config(), FIRST)
     return project
 
 

@@ -4,7 +4,9 @@ import csv
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import psutil
@@ -16,6 +18,8 @@ from ra_ngcf import config_file
 from ra_ngcf.lake.catalog import BUILD, Catalog
 
 ROOT = Path(__file__).parents[1]
+FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"  # a fifth faster on tiny data
 ACTIVATED = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
@@ -50,6 +54,10 @@ class Project:
             QueryBuilder().register("t", folder.delta(name)).execute("select * from t").read_all()
         ).to_pandas()
 
+    def lists(self, day):
+        rows = self.table("recommendations")
+        return rows[rows.run_date == day].drop(columns="run_date").sort_values(["user_id", "rank"], ignore_index=True)
+
     def start(self, *command, env=None):
         """In a process of its own, with the environment activated."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -68,6 +76,14 @@ def finish(process, timeout=240):
             addresses |= listening(process.pid)
     process.kill()
     raise TimeoutError(process.args)
+
+
+def appears(folder, pattern, process):
+    """Returns the moment that the process makes a file that matches."""
+    before = set(folder.glob(pattern))
+    while set(folder.glob(pattern)) <= before:
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.005)
 
 
 def listening(pid):

@@ -22,7 +22,6 @@ from ra_ngcf.ranking.retrieval import Limits
 from ra_ngcf.ranking.shelf import Shelf
 
 BLEND = "blend"
-BLEND_USERS = 10_000
 Result = TypeVar("Result")
 
 
@@ -45,14 +44,14 @@ class Measured:
     overall: dict[str, float]  # those that are no mean over users
 
 
-def fit_blend(shelf: Shelf, validation: HeldOut, seed: int) -> Blend:
+def fit_blend(shelf: Shelf, held_out: HeldOut, seed: int) -> Blend:
     def examples(users: Audience, limits: Limits, truth: Truth) -> list[Array]:
         found = signals.gather(users, limits, 20)
         hits = truth.hits(found.items)
         useful = hits.any(axis=1) & users.warm
         return [np.moveaxis(found.signals, 0, -1)[useful].astype(np.float16), found.items[useful] >= 0, hits[useful]]
 
-    blocks = _each_block(shelf, validation[:BLEND_USERS], examples)
+    blocks = _each_block(shelf, held_out, examples)
     if not blocks:
         return Blend.prior()
     inputs, valid, relevant = map(_stacked, zip(*blocks, strict=True))

@@ -93,6 +93,6 @@ def _partitions(config: Config, build: Entry) -> Trial:
         protocol.rating_errors(settings.predictor, histories, partitions, view.held_out(split, rated))
         for split in (VALIDATION, TEST)
     )
-    listed = held_out(view, None, builds.first_share(cold or protocol.LISTED_SHARE))[TEST]
+    listed = held_out(view, None, None, builds.first_share(cold or protocol.LISTED_SHARE))[TEST]
     figures |= protocol.list_precision(settings.predictor, histories, partitions, listed, config.seed)
     return Trial(figures, -validation["rmse"], dict(zip(map(str, keys), errors.tolist(), strict=True)), {})

@@ -1,1 +1,1 @@
-"""Regions, users' locations and the location-item matrix, from DataFrames to DataFrames."""
+"""Regions, users' locations and the location-item matrix."""

@@ -26,6 +26,10 @@ def assign(places: DataFrame, key: str, settings: Regions, polygons: DataFrame |
     )
 
 
+def widest() -> Column:
+    return F.element_at("regions", -1)
+
+
 def cell(meters: int) -> Column:
     """`size:row:column`. Each row of cells has as many columns as fit round the globe there, so cells stay square."""
     rows = math.ceil(180 * METERS_PER_DEGREE / meters)

@@ -47,10 +47,12 @@ class Tally:
 
 def clean(name: str, table: Table, until: date | None = None, eligible: str | None = None) -> Rows:
     """Rows after the day `until` count as filtered. Rows that meet `eligible` are marked so."""
-    source, parsed = table.source, _parsed(table)
-    frame = table.frame
+    source, frame = table.source, table.frame
     for flag, sql, setting in (("_kept", source.where, f"{name}.where"), ("_eligible", eligible, "scoring.eligible")):
         frame = Table(source, frame, table.names).marked(flag, sql, setting)
+    # In a step of their own, or Spark would parse a value again for each check on it.
+    frame = frame.withColumns({f"_parsed_{ours}": value for ours, value in _parsed(table).items()})
+    parsed = {ours: F.col(f"_parsed_{ours}") for ours in source.required + source.optional}
     wrong = [F.when(table.text(ours).isNull(), f"{ours} is empty") for ours in source.required]
     wrong += [F.when(bad, reason) for reason, bad in _faults(table, parsed).items()]
     reason = F.coalesce(F.col(PROBLEM), F.when(F.col("_kept"), F.coalesce(*wrong)))

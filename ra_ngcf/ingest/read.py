@@ -129,9 +129,10 @@ def _delimited(spark: SparkSession, source: Source, found: list[files.File]) -> 
 def _named_fields(rows: DataFrame, names: tuple[str, ...], renamed: dict[str, str], delimiter: str) -> DataFrame:
     fields = F.col("fields")
     needed = max(position for position, name in enumerate(names, 1) if name)
-    blank = F.concat_ws("", fields) == ""
-    repeats_header = fields == F.array(*map(F.lit, names))  # as in files joined with cat
-    surplus = F.concat_ws("", F.slice(fields, len(names) + 1, F.size(fields))) != ""
+    # Each test starts with a part that is quick, and false of nearly every row.
+    blank = (F.size(fields) == 0) | ((F.get(fields, 0) == "") & (F.concat_ws("", fields) == ""))
+    repeats_header = (F.get(fields, 0) == names[0]) & (fields == F.array(*map(F.lit, names)))  # as after `cat`
+    surplus = (F.size(fields) > len(names)) & (F.concat_ws("", F.slice(fields, len(names) + 1, F.size(fields))) != "")
     problem = F.when(F.size(fields) < needed, "fewer fields than the header").when(
         surplus, "more fields than the header"
     )

@@ -10,7 +10,7 @@ SPLIT_SPELLINGS = (("train", "training"), ("validation", "valid", "val", "dev", 
 
 def number(text: Column) -> Column:
     """A finite number, with a decimal point or a decimal comma."""
-    value = F.translate(text, ",\u2212", ".-").try_cast("double")
+    value = F.replace(F.replace(text, F.lit(","), F.lit(".")), F.lit("\u2212"), F.lit("-")).try_cast("double")
     return F.when(F.abs(value) < 1e30, value)
 
 

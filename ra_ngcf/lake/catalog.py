@@ -32,6 +32,7 @@ class Entry:
     folder: Folder
     details: dict[str, Any]
     config: dict[str, Any]
+    format_version: int
 
     @property
     def owner(self) -> str:
@@ -108,7 +109,14 @@ class Catalog:
     def build_of(self, entry: Entry) -> Entry:
         return self.at(f"builds/{entry.build_id}")
 
+    def parents(self, evaluation: Entry) -> tuple[Entry | None, Entry]:
+        """Its vectors, if it has any, and its item models."""
+        paths = evaluation.details["parents"]
+        return self.at(paths[VECTORS]) if VECTORS in paths else None, self.at(paths[ITEM_MODELS])
+
     def _entry(self, row: dict[str, Any]) -> Entry:
         ids, path = (row["build_id"] or "", row["model_id"] or ""), row["folder"]
         details, config = json.loads(row["details"]), json.loads(row["config"])
-        return Entry(row["created_at"], row["kind"], *ids, path, self.lake / path, details, config)
+        return Entry(
+            row["created_at"], row["kind"], *ids, path, self.lake / path, details, config, row["format_version"]
+        )

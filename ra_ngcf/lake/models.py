@@ -20,8 +20,6 @@ from ra_ngcf.neighbors.similarity import LLR, NORMALISED
 from ra_ngcf.ranking.blend import Blend
 from ra_ngcf.ranking.shelf import Shelf, Stock, item_traits, restored_matrix
 
-TRAINED = ("vector", "trained_on")
-
 
 @dataclass(frozen=True)
 class Locations:
@@ -127,15 +125,19 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
     return shelf.filled_from(view.regions())
 
 
-def with_vectors(users: Histories, vectors: Entry | None, view: str, where: Expression) -> Histories:
-    """The users with their trained vectors beside them, null where they have none."""
-    stored = SCHEMAS["user_vectors"].empty_table()
-    if vectors:
-        stored = vectors.folder.read("user_vectors", where=(field("view") == view) & where)
-    rows = index_in(users.table["user_id"], stored["user_id"])
-    stored, table = stored.take(pa.array(rows, mask=rows < 0)), users.table
-    for column in TRAINED:
-        table = table.append_column(column, stored[column])
+def with_learnt(
+    users: Histories, vectors: Entry | None, item_models: Entry | None, view: str, where: Expression
+) -> Histories:
+    """The users with their trained vectors and their peers' items beside them, null where they have none."""
+    table = users.table
+    for name, entry in (("user_vectors", vectors), ("peer_items", item_models)):
+        stored = SCHEMAS[name].empty_table()
+        if entry and (name == "user_vectors" or entry.format_version > 1):
+            stored = entry.folder.read(name, where=(field("view") == view) & where)
+        rows = index_in(users.table["user_id"], stored["user_id"])
+        stored = stored.drop_columns(["view", "user_id", "user_key"]).take(pa.array(rows, mask=rows < 0))
+        for column in stored.column_names:
+            table = table.append_column(column, stored[column])
     return Histories(table, users.item_count, users.liked_from)
 
 

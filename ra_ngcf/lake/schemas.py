@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 HOLDOUT, FULL = VIEWS = ("holdout", "full")
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
@@ -92,6 +92,14 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "user_key": LONG,
         "vector": pa.list_(FLOAT),
         "trained_on": pa.list_(INT),
+    },
+    "peer_items": {
+        "view": TEXT,
+        "user_id": TEXT,
+        "user_key": LONG,
+        "peer_items": pa.list_(INT),
+        "peer_votes": pa.list_(FLOAT),
+        "peer_largest_votes": pa.list_(FLOAT),
     },
     "location_clusters": {"view": TEXT, "location_id": TEXT, "name": TEXT, **POINT, "users": LONG, "cluster": INT},
     "similar_locations": {

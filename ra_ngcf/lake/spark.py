@@ -7,7 +7,6 @@ import shutil
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -51,10 +50,8 @@ TUNED = {
     "spark.kryoserializer.buffer.max": "1g",
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.databricks.delta.stats.collect": "false",
-    "spark.hadoop.parquet.block.size": str(2**24),  # small row groups let a trainer skip other workers' users
     "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over the parsers, and of no use to these joins
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
-    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "200000",
     "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",  # much code to compile, for few groups only
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
@@ -70,7 +67,6 @@ def session(config: Config) -> SparkSession:
     needed = jars.ensure(jars.CORE + jars.S3 if on_s3 else jars.CORE)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
-        threading.Thread(target=_exit_with_jvm, args=[os.getppid()], daemon=True).start()
         SparkContext._ensure_initialized()
     else:
         _start_jvm(config)
@@ -92,7 +88,7 @@ def session(config: Config) -> SparkSession:
     settings |= config.spark.conf | REQUIRED | {"spark.master": master, "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
     if not embedded:
-        spark.sparkContext.addPyFile(_zipped_package())
+        spark.sparkContext.addArchive(f"{_zipped_package()}#ra_ngcf")
     spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
     return spark
 
@@ -121,6 +117,11 @@ def _relay_errors(pipe: int) -> None:
         for line in lines:
             if "incubator modules" not in line:
                 os.write(2, line.encode())
+
+
+def read(spark: SparkSession, folder: Folder, table: str) -> DataFrame:
+    """A table that this attempt has just written, and whose files are therefore all in it."""
+    return spark.read.schema(from_arrow_schema(SCHEMAS[table])).parquet(storage.for_spark(str(folder / table), True))
 
 
 def conform(frame: DataFrame, table: str) -> DataFrame:
@@ -176,13 +177,7 @@ def _refuse_unshared_paths(config: Config, master: str) -> None:
 
 
 def _zipped_package() -> str:
+    """To be unpacked where tasks run. Imported from a zip, its kernels would be compiled again by every job."""
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return shutil.make_archive(f"{folder}/ra_ngcf", "zip", Path(ra_ngcf.__file__).parents[1], "ra_ngcf")
-
-
-def _exit_with_jvm(jvm: int) -> None:
-    """Killing spark-submit kills only the JVM. Left alive, this process could still commit."""
-    while os.getppid() == jvm:
-        time.sleep(0.1)
-    os._exit(1)
+    return shutil.make_archive(f"{folder}/ra_ngcf", "zip", Path(ra_ngcf.__file__).parent)

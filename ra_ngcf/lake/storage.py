@@ -1,5 +1,6 @@
 """Paths on disk or on S3, with one set of settings, the usual AWS variables, for Arrow, delta-rs and Spark."""
 
+import functools
 import os
 import re
 
@@ -15,7 +16,7 @@ def is_s3(location: str) -> bool:
 def locate(location: str) -> tuple[fs.FileSystem, str]:
     """The file system of a location, and the path within it."""
     if is_s3(location):
-        return fs.S3FileSystem(endpoint_override=_endpoint(), region=_region()), location.partition("://")[2]
+        return _s3(_endpoint(), _region()), location.partition("://")[2]
     if "://" in location:
         raise UserError(f"{location} is neither a local path nor s3a://bucket/prefix, which are the two supported.")
     return fs.LocalFileSystem(), location
@@ -45,7 +46,16 @@ def spark_options() -> dict[str, str]:
     }
     if endpoint := _endpoint():
         options |= {"endpoint": endpoint, "path.style.access": "true"}
-    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in options.items()}
+    variables = {"AWS_REGION": _region()} | ({"AWS_ENDPOINT_URL": endpoint} if endpoint else {})  # for tasks' Arrow
+    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in options.items()} | {
+        f"spark.executorEnv.{name}": value for name, value in variables.items()
+    }
+
+
+@functools.cache
+def _s3(endpoint: str | None, region: str) -> fs.FileSystem:
+    """Kept, as each new one looks for credentials and connects again."""
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region)
 
 
 def _endpoint() -> str | None:

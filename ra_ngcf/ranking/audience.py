@@ -18,7 +18,7 @@ LOCATION_REACH_KM = 30  # a home with no known location of its own takes the nea
 
 @dataclass(frozen=True)
 class Audience:
-    """The histories' table also has each user's trained `vector` and the items it was `trained_on`, or nulls."""
+    """The histories' table also has each user's columns of `user_vectors` and `peer_items`, or nulls."""
 
     shelf: Shelf
     histories: Histories
@@ -76,6 +76,12 @@ class Audience:
         turned = (1 - share) * unit(vectors[changed]) + share * unit(fresh[changed] @ shelf.vectors)
         vectors[changed] = length * unit(turned)
         return vectors
+
+    def peer_votes(self, column: str) -> sparse.csr_array:
+        """[users, items] of one of the columns of `peer_items`."""
+        items, votes = (self.histories.table[name].combine_chunks() for name in ("peer_items", column))
+        arrays = (np.array(values.flatten()) for values in (votes, items))
+        return sparse.csr_array((*arrays, offsets_of(items)), (len(self), len(self.shelf)))
 
     @cached_property
     def homes(self) -> Array:

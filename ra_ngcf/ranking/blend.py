@@ -39,7 +39,10 @@ class Blend:
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Blend":
-        return cls([np.array(weight, np.float32) for weight in saved["weights"]], np.array(saved["slopes"], np.float32))
+        """A signal that is newer than the saved blend has no weight in it."""
+        placed = np.equal.outer(SIGNALS, saved["signals"]).astype(np.float32)
+        weights = [np.array(weight, np.float32) for weight in saved["weights"]]
+        return cls([placed @ weight for weight in weights[:2]] + weights[2:], placed @ np.float32(saved["slopes"]))
 
 
 def blended(signals: Any, weights: list[Any]) -> Any:

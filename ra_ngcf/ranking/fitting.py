@@ -1,4 +1,4 @@
-"""Fits the blend on validation rows, by softmax over each user's candidates."""
+"""Fits the blend on held-out rows, by softmax over each user's candidates."""
 
 import numpy as np
 import torch
@@ -11,21 +11,22 @@ from ra_ngcf.ranking.blend import PRIOR, Blend, blended
 HIDDEN = 32
 LEARNING_RATE = 0.02
 USERS_A_STEP = 128
-STEPS, STEPS_A_ROUND = 400, 50
+STEPS_A_ROUND = 50
+PASSES, FEWEST_ROUNDS = 7, 8
 FEWEST_USERS = 50  # with a validation item among their candidates; with fewer, the prior stands
 
 
 def fit(signals: Array, valid: Array, relevant: Array, seed: int) -> Blend:
     """From [users, candidates, SIGNALS] and two [users, candidates] masks.
 
-    A fifth of the users is kept back, and chooses among the prior and each round's weights.
+    A tenth of the users is kept back, and chooses among the prior and each round's weights.
     """
     if len(signals) < FEWEST_USERS:
         return Blend.prior()
     inputs, padding = torch.from_numpy(signals), torch.from_numpy(np.where(valid, 0, -1e9).astype(np.float32))
     targets = torch.from_numpy(relevant / relevant.sum(axis=1, keepdims=True) ** 0.5).float()
     generator = torch.Generator().manual_seed(seed)
-    kept_back, fitted = torch.randperm(len(inputs), generator=generator).tensor_split([min(len(inputs) // 5, 2000)])
+    kept_back, fitted = torch.randperm(len(inputs), generator=generator).tensor_split([len(inputs) // 10])
 
     live = torch.from_numpy(np.ptp(signals[:1000], axis=(0, 1)) > 0)  # a signal that is silent here must stay so
     matrix = torch.randn(len(PRIOR), HIDDEN, generator=generator) * live[:, None] / live.sum() ** 0.5
@@ -40,11 +41,14 @@ def fit(signals: Array, valid: Array, relevant: Array, seed: int) -> Blend:
         with torch.no_grad():
             return float(loss(kept_back)), [weight.clone() for weight in weights]
 
-    rounds = [checked()]
-    for step in range(1, STEPS + 1):
+    rounds, steps = (
+        [checked()],
+        STEPS_A_ROUND * max(FEWEST_ROUNDS, PASSES * len(fitted) // USERS_A_STEP // STEPS_A_ROUND),
+    )
+    for step in range(1, steps + 1):
         batch = fitted[torch.randint(len(fitted), [USERS_A_STEP], generator=generator)]
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss(batch), weights)]
-        adam(weights, gradients, moments, LEARNING_RATE * (1 - step / STEPS), step)
+        adam(weights, gradients, moments, LEARNING_RATE * (1 - step / steps), step)
         if step % STEPS_A_ROUND == 0:
             rounds.append(checked())
     chosen = min(rounds, key=lambda round: round[0])[1]

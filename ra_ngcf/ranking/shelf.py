@@ -15,7 +15,7 @@ from ra_ngcf.ranking.retrieval import Limits, best_of_product
 
 FAVOURITES = 200  # kept for each location
 MATRIX_PARTS = ("data", "indices", "indptr", "shape")
-TRAITS = ("popularity", "trend", "rating", "repeats")
+TRAITS = ("popularity", "trend", "rating", "repeats", "regulars")
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,9 @@ def restored_matrix(name: str, arrays: dict[str, Array]) -> sparse.csr_array:
 
 
 def item_traits(histories: Histories) -> Array:
-    """[items, TRAITS]: log users; the same with old visits faded; the damped lead of its ratings; log visits a user."""
+    """[items, TRAITS]: log users; the same with old visits faded; the damped lead of its ratings; log visits a user;
+    and the damped lead of its users' log lengths of history.
+    """
     items, liked = histories.field("item_index"), histories.positive
     ratings, days = histories.field("rating"), histories.field("day")
 
@@ -171,7 +173,10 @@ def item_traits(histories: Histories) -> Array:
     if len(given := ratings[~np.isnan(ratings)]):
         rating = total((ratings - given.mean()) / max(given.std(), 1e-6)) / (total(~np.isnan(ratings)) + 5)
     repeats = total(np.log(np.maximum(histories.field("count"), 1))) / (total(np.ones(len(items))) + 5)
-    return np.stack([np.log1p(total(liked)), trend, rating, repeats], axis=1).astype(np.float32)
+    sizes = np.diff(histories.seen.indptr)
+    lengths = np.log(np.maximum(sizes, 1))
+    regulars = total((lengths - lengths[sizes > 0].mean()).repeat(sizes)) / (total(np.ones(len(items))) + 2)
+    return np.stack([np.log1p(total(liked)), trend, rating, repeats, regulars], axis=1).astype(np.float32)
 
 
 def location_favourites(histories: Histories, locations: Array, count: int) -> sparse.csr_array:

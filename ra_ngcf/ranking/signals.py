@@ -23,6 +23,8 @@ RELATIVE = (
     "like_graph_leaders",
     "like_item_item_leaders",
     "regression",
+    "like_minded_users",
+    "closest_user",
     "llr",
     "partition_llr",
     "disliked",
@@ -34,7 +36,15 @@ RELATIVE = (
     *TRAITS,
 )
 # These say how much there is to go by, which standardising takes away.
-ABSOLUTE = ("graph_level", "item_item_level", "history_length", "km_to_nearest_place", "users_of_item")
+ABSOLUTE = (
+    "graph_level",
+    "item_item_level",
+    "history_length",
+    "km_to_nearest_place",
+    "users_of_item",
+    "like_minded_level",
+    "regulars_level",
+)
 SIGNALS = RELATIVE + ABSOLUTE
 
 
@@ -77,14 +87,18 @@ def gather(users: Audience, limits: Limits, k: int) -> Candidates:
         if left.nnz and right.nnz:
             np.sqrt(kernels.product_at(left, right, items)[0], out=of[name])
     of["regression"][:] = kernels.product_at(users.seen, shelf.regression, items)[0]
+    each = sparse.eye_array(len(users), format="csr")
+    for name, column in (("like_minded_users", "peer_votes"), ("closest_user", "peer_largest_votes")):
+        np.sqrt(kernels.product_at(each, users.peer_votes(column), items)[0], out=of[name])
+    of["like_minded_level"][:] = np.log(of["like_minded_users"] + 0.02) + 2.5
     sums, _, similar_location = kernels.product_at(users.similar_locations, shelf.favourites, items)
     np.sqrt(sums, out=of["similar_locations"])
 
     nearest_place = _geography(users, items, of) if shelf.located.any() else np.full_like(items, -1)
-    for name, trait in zip(TRAITS, shelf.traits.T, strict=True):
+    for name, trait in zip(TRAITS, shelf.traits.T, strict=False):  # format 1 lacks the last
         of[name][:] = trait[items]
     of["history_length"][:] = (np.log1p(np.diff(users.liked.indptr)) - 3)[:, None]
-    of["users_of_item"][:] = of["popularity"] / 2 - 1.5
+    of["users_of_item"][:], of["regulars_level"][:] = of["popularity"] / 2 - 1.5, of["regulars"]
     for signal in signals[: len(RELATIVE)]:
         _standardise(signal, valid)
     return Candidates(items, signals, because_of_item, nearest_place, similar_location)

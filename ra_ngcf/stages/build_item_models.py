@@ -25,6 +25,7 @@ from ra_ngcf.neighbors.partitions import Partition
 from ra_ngcf.neighbors.regression import regression_weights
 from ra_ngcf.neighbors.similarity import LLR, MEASURES, Cooccurrence
 from ra_ngcf.ranking import shelf
+from ra_ngcf.ranking.peers import peer_items
 
 SIMILAR_LOCATIONS = 10
 GLOBAL = -1
@@ -48,7 +49,7 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
         advance("clustered the locations")
         tasks = spark.sparkContext.defaultParallelism
         on_executors(spark, partial(_fit_share, build, config, folder), [slice(at, None, tasks) for at in range(tasks)])
-        for table in ("similar_items", "similar_locations", "rating_predictions"):
+        for table in ("similar_items", "similar_locations", "rating_predictions", "peer_items"):
             folder.commit_parts(table)
         advance("fitted the partitions")
     entry = catalog.add(ITEM_MODELS, folder, build.build_id, model_id, cluster_users=sizes[VIEWS.index(FULL)])
@@ -90,6 +91,8 @@ def _fit_share(build: Entry, config: Config, folder: Folder, share: slice) -> No
             "similar_items", part, _similar_items(view, histories, partitions, config.neighbors.top, share)
         )
         folder.write_part("similar_locations", part, [_similar_locations(view, places, share)])
+        users = slice(*(len(histories) * at // share.step for at in (share.start, share.start + 1)))
+        folder.write_part("peer_items", part, peer_items(histories, users))
         if name == HOLDOUT and build.details["mean_rating"][name] is not None:
             folder.write_part("rating_predictions", part, [_predictions(view, histories, partitions, config, share)])
 

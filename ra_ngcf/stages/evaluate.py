@@ -23,6 +23,8 @@ from ra_ngcf.lake.schemas import FULL, HOLDOUT, SCHEMAS, TEST, VALIDATION
 from ra_ngcf.neighbors import correlogram
 from ra_ngcf.ranking.blend import Blend
 
+MEASURED_BLEND_USERS, PUBLISHED_BLEND_USERS = 10_000, 25_000
+
 
 def evaluate(config: Config, model_id: str | None = None, build_id: str | None = None) -> Entry:
     catalog = Catalog(config)
@@ -35,9 +37,8 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
         shelf = models.assemble(full, vectors, item_models)
         findings = assess(config, build, vectors, item_models)
         advance("fitted and measured the blend")
-        models.save_ranker(
-            folder, replace(shelf, allowed=shelf.allowed & full.items["eligible"].to_numpy()), findings.blend
-        )
+        blend = measure.fit_blend(findings.shelf, findings.held_out[FULL], config.seed)  # on every row, as `full` is
+        models.save_ranker(folder, replace(shelf, allowed=shelf.allowed & full.items["eligible"].to_numpy()), blend)
         versus = findings.comparisons(f"ndcg@{findings.k}").get("popularity")
         refused = bool(versus and versus.clearly_behind)
         about = report.About(
@@ -67,16 +68,18 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
 def assess(config: Config, build: Entry, vectors: Entry | None, item_models: Entry | None) -> Findings:
     """Everything that is fitted and measured in `holdout`. With no item models, only the graph model is."""
     view = View(build, HOLDOUT)
-    shelf, splits = (
-        models.assemble(view, vectors, item_models),
-        held_out(view, vectors, view.sample(config.evaluation.max_users)),
+    shelf = models.assemble(view, vectors, item_models)
+    splits = held_out(view, vectors, item_models, view.sample(config.evaluation.max_users))
+    blend = (
+        measure.fit_blend(shelf, splits[VALIDATION][:MEASURED_BLEND_USERS], config.seed)
+        if item_models
+        else Blend.prior()
     )
-    blend = measure.fit_blend(shelf, splits[VALIDATION], config.seed) if item_models else Blend.prior()
     ks = config.evaluation.k
     measured = {
         split: found
-        for split, users in splits.items()
-        if (found := measure.measure(shelf, blend if item_models else None, users, ks))
+        for split in (VALIDATION, TEST)
+        if (found := measure.measure(shelf, blend if item_models else None, splits[split], ks))
     }
     predictions = (
         item_models.folder.read("rating_predictions") if item_models else SCHEMAS["rating_predictions"].empty_table()
@@ -104,20 +107,25 @@ def _parts(catalog: Catalog, model_id: str | None, build_id: str | None) -> tupl
     return vectors, own[-1] if own else catalog.latest(ITEM_MODELS, build_id)
 
 
-def held_out(view: View, vectors: Entry | None, sample: Expression) -> dict[str, measure.HeldOut]:
-    """By split."""
+def held_out(
+    view: View, vectors: Entry | None, item_models: Entry | None, sample: Expression
+) -> dict[str, measure.HeldOut]:
+    """By split, and with both together as `FULL`."""
     pairs = {split: view.held_out(split, sample) for split in (VALIDATION, TEST)}
     known = view.histories(sample)
     # Users whose first visit is held out get a list too, as they would at night.
     later = pa.concat_tables(pairs.values()).group_by(["user_id", "user_key"]).aggregate([]).sort_by("user_key")
     later = later.filter(index_in(later["user_id"], known.table["user_id"]) < 0)
     users = known.joined_by(later)
-    users = models.with_vectors(users, vectors, HOLDOUT, sample)
+    users = models.with_learnt(users, vectors, item_models, HOLDOUT, sample)
     found, seen = {}, users.seen
     for split, rows in pairs.items():
         truth, visited = builds.truth(rows, users)
         found[split], seen = measure.HeldOut(users, truth, seen)[np.flatnonzero(truth.totals)], seen + visited
-    return found
+    truth, _ = builds.truth(pa.concat_tables(pairs.values()), users)
+    return found | {
+        FULL: measure.HeldOut(users, truth, users.seen)[np.flatnonzero(truth.totals)[:PUBLISHED_BLEND_USERS]]
+    }
 
 
 def correlogram_of(view: View, places: models.Locations) -> pa.Table | None:

@@ -17,7 +17,6 @@ from ra_ngcf.ingest import clean, files
 from ra_ngcf.ingest.read import read
 from ra_ngcf.lake.spark import session, together
 
-PARTITION_BYTES = 2**24  # of the interactions' files
 USER_FILES = ("users", "scoring.users")
 
 
@@ -31,8 +30,12 @@ class Inputs:
 
     @property
     def visits(self) -> DataFrame:
-        """Partitioned by user, so that all that follows about a user needs no other shuffle."""
         return self.rows["interactions"].used
+
+    @property
+    def size(self) -> int:
+        """The rows that are about users."""
+        return sum(tally.read for name, tally in self.tallies.items() if name in ("interactions", *USER_FILES))
 
     @property
     def rejected(self) -> DataFrame:
@@ -40,7 +43,7 @@ class Inputs:
 
     def items(self, visits: DataFrame) -> pa.Table:
         """Listed and visited items, by id, with their `regions`. The item file's coordinates come first."""
-        visited = places.one_each(visits.select("item_id", "latitude", "longitude"), "item_id")
+        visited = places.one_each(visits.select("item_id", "latitude", "longitude").distinct(), "item_id")
         nothing = F.lit(None).cast("string")
         if "items" not in self.rows:
             items = visited.withColumns(
@@ -52,13 +55,20 @@ class Inputs:
             items = items.withColumns({axis: F.coalesce(axis, f"visit_{axis}") for axis in ("latitude", "longitude")})
         # A condition on the item file cannot be true of an item that is not in it.
         items = items.fillna({"listed": False, "eligible": not self.conditional})
-        return self._placed(items, "item_id", ("items",)).toArrow().sort_by("item_id")
+        items = self._placed(items, "item_id", ("items",))
+        return (
+            items.withColumns({"location_id": regions.widest(), "item_key": F.xxhash64("item_id")})
+            .toArrow()
+            .sort_by("item_id")
+        )
 
     def users(self) -> DataFrame | None:
         listed = [self.rows[name].used for name in USER_FILES if name in self.rows]
         if not listed:
             return None
-        return self._placed(places.one_each(reduce(DataFrame.union, listed), "user_id"), "user_id", USER_FILES)
+        users = self._placed(places.one_each(reduce(DataFrame.union, listed), "user_id"), "user_id", USER_FILES)
+        location = F.coalesce("postal_code", regions.widest()).alias("location_id")
+        return users.select("user_id", location, "latitude", "longitude", "place_name")
 
     def _placed(self, frame: DataFrame, key: str, sources: tuple[str, ...]) -> DataFrame:
         """Given coordinates win over a postal code; with none, the code is its own `zip` region."""
@@ -89,17 +99,14 @@ def read_inputs(config: Config, settings: Regions, until: date | None = None) ->
         "scoring.users": config.scoring.users if until else None,
     }
     sources = {name: source for name, source in named.items() if source}
-    sizes = {name: sum(file.size for file in files.find(source.path)) for name, source in sources.items()}
+    for source in sources.values():  # a missing file need not wait for Spark
+        files.find(source.path)
     spark = session(config)
-    cores = spark.sparkContext.defaultParallelism
-    width = cores * (sizes["interactions"] // (cores * PARTITION_BYTES) + 1)
-    spark.conf.set("spark.sql.shuffle.partitions", width)
 
     def checked(name: str) -> tuple[clean.Rows, clean.Tally]:
         eligible = config.scoring.eligible if name == "items" else None
         rows = clean.clean(name, read(spark, sources[name]), until, eligible)
-        frame = rows.frame.repartition(width, "user_id") if name == "interactions" else rows.frame
-        rows = clean.Rows(name, rows.path, frame.persist(), rows.columns)
+        rows.frame.persist()
         return rows, clean.tally(rows, config.filter.max_rejected_share)
 
     try:

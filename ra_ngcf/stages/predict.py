@@ -13,7 +13,7 @@ from ra_ngcf.histories import index_in
 from ra_ngcf.ingest import clean
 from ra_ngcf.ingest.read import read
 from ra_ngcf.lake.builds import View
-from ra_ngcf.lake.catalog import ITEM_MODELS, Catalog
+from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.models import Locations
 from ra_ngcf.lake.schemas import FULL
 from ra_ngcf.lake.spark import session
@@ -23,7 +23,7 @@ from ra_ngcf.neighbors import ratings
 def predict(config: Config, path: str, output: Path | None) -> None:
     catalog = Catalog(config)
     model = catalog.serving()
-    view, item_models = View(catalog.build_of(model), FULL), catalog.at(model.details["parents"][ITEM_MODELS])
+    view, item_models = View(catalog.build_of(model), FULL), catalog.parents(model)[1]
     if view.liked_from is None or view.build.details["mean_rating"][FULL] is None:
         raise UserError("The published model's interactions have no ratings, so there are none to predict.")
     rows = clean.clean("pairs", read(session(config), Pairs(path=path)))

@@ -1,27 +1,26 @@
 """`score`: every user's list for one date, from the published model and the inputs as they are today."""
 
-import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from deltalake.exceptions import CommitFailedError
-from pyspark import TaskContext
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from ra_ngcf import console
 from ra_ngcf.config import Config, Regions, Scoring
 from ra_ngcf.errors import UserError
-from ra_ngcf.geography import locations, regions
+from ra_ngcf.geography import homes, regions
 from ra_ngcf.histories import Histories, index_in
-from ra_ngcf.ingest import pairs
-from ra_ngcf.lake import models, storage
-from ra_ngcf.lake.builds import region_matrix
-from ra_ngcf.lake.catalog import EVALUATION, SCORING, VECTORS, Catalog, Entry
+from ra_ngcf.ingest import edges
+from ra_ngcf.ingest.shares import Share, by_user
+from ra_ngcf.lake import models
+from ra_ngcf.lake.builds import keys_between, region_matrix
+from ra_ngcf.lake.catalog import EVALUATION, SCORING, Catalog, Entry
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import FULL
@@ -39,17 +38,17 @@ def score(config: Config, day: date, model_id: str | None = None) -> Entry:
     build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
     with (
         console.step("score", 2) as advance,
-        read_inputs(config, Regions(**build.config["regions"]), day) as (spark, inputs),
+        read_inputs(config, Regions(**build.config["regions"]), day) as (_, inputs),
     ):
         _refuse_shrunken(inputs, (catalog.all(SCORING) or [build])[-1], config)
         shelf, blend = models.load_ranker(model.folder)
-        stock, items = _stock(spark, inputs, shelf, takes_new=build.config["filter"]["min_item_users"] == 1)
-        users = _users(spark, inputs, items, catalog, model)
+        stock, items = _stock(inputs, shelf, takes_new=build.config["filter"]["min_item_users"] == 1)
+        visits, listed = _wanted(inputs)
         advance("read the files")
         with (catalog.lake / TABLE / parts).attempt():
-            counts = write_lists(
-                users, shelf.restocked(stock), blend, config.scoring, catalog.lake, parts, model.model_id
-            )
+            work = partial(_write_lists, config.scoring, catalog.parents(model), model.model_id, catalog.lake, parts)
+            found = by_user(visits, listed, inputs.size, (items, shelf.restocked(stock), blend), work)
+            counts = sum(map(Counter, found), Counter[str]())
             if not counts:
                 raise UserError(f"No user has a recommendation, so {day} is left as it was. Check the scoring filters.")
         advance("ranked")
@@ -68,34 +67,30 @@ def score(config: Config, day: date, model_id: str | None = None) -> Entry:
     return entry
 
 
-def write_lists(
-    users: DataFrame, shelf: Shelf, blend: Blend, settings: Scoring, lake: Folder, parts: str, model_id: str
+def _write_lists(
+    settings: Scoring,
+    parents: tuple[Entry | None, Entry],
+    model_id: str,
+    lake: Folder,
+    parts: str,
+    share: Share,
+    item_side: tuple[pa.Table, Shelf, Blend],
 ) -> Counter[str]:
-    """Executors rank their own users and write the files. Returns the users, the rows, and the rows by source."""
-    shipped = users.sparkSession.sparkContext.broadcast((shelf, blend))
+    """An executor ranks its own users and writes their file. Returns the users, the rows, and the rows by source."""
+    (items, shelf, blend), counts, keys = item_side, Counter[str](), share.users["user_key"].to_numpy()
+    today = homes.histories(share, edges.collapse(share.visits, shelf.item_ids), items, FULL).sort_by("user_id")
+    own = keys_between(int(keys[0]), int(keys[-1]) + 1)
+    users = models.with_learnt(Histories(today, len(shelf), shelf.liked_from), *parents, FULL, own)
 
-    def rank(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        (shelf, blend), counts = shipped.value, Counter[str]()
+    def pieces() -> Iterator[pa.Table]:
+        for block in lists.blocks(shelf, users):
+            rows = lists.recommend(block, blend, settings)
+            counts.update(rows=len(rows), users=int(np.sum(rows["rank"].to_numpy() == 1)))
+            counts.update({f"from {n['values']}": n["counts"] for n in rows["source"].value_counts().to_pylist()})
+            yield rows.append_column("model_id", pa.repeat(model_id, len(rows)))
 
-        def pieces() -> Iterator[pa.Table]:
-            for batch in batches:
-                for block in lists.blocks(shelf, Histories(pa.table(batch), len(shelf), shelf.liked_from)):
-                    rows = lists.recommend(block, blend, settings)
-                    counts.update(rows=len(rows), users=int(np.sum(rows["rank"].to_numpy() == 1)))
-                    counts.update(
-                        {f"from {n['values']}": n["counts"] for n in rows["source"].value_counts().to_pylist()}
-                    )
-                    yield rows.append_column("model_id", pa.repeat(model_id, len(rows)))
-
-        task = TaskContext.get()
-        lake.write_part(TABLE, f"{parts}/part-{task and task.partitionId()}", pieces())
-        yield pa.record_batch({"counts": [json.dumps(counts)]})
-
-    try:
-        done = users.sortWithinPartitions("user_id").mapInArrow(rank, "counts string").collect()
-    finally:
-        shipped.destroy()
-    return sum((Counter(json.loads(row.counts)) for row in done), Counter())
+    lake.write_part(TABLE, f"{parts}/{share.name}", pieces())
+    return counts
 
 
 def _refuse_shrunken(inputs: Inputs, last: Entry, config: Config) -> None:
@@ -109,8 +104,8 @@ def _refuse_shrunken(inputs: Inputs, last: Entry, config: Config) -> None:
                 )
 
 
-def _stock(spark: SparkSession, inputs: Inputs, shelf: Shelf, takes_new: bool) -> tuple[Stock, DataFrame]:
-    """Today's items in the model's own order, as arrays and as a frame. One that has left the files is not offered."""
+def _stock(inputs: Inputs, shelf: Shelf, takes_new: bool) -> tuple[Stock, pa.Table]:
+    """Today's items in the model's own order, and their places. One that has left the files is not offered."""
     today = inputs.items(inputs.visits)
     new = today["item_id"].filter(index_in(today["item_id"], shelf.item_ids) < 0)
     ids = pa.concat_arrays([shelf.item_ids, *new.chunks])
@@ -118,19 +113,15 @@ def _stock(spark: SparkSession, inputs: Inputs, shelf: Shelf, takes_new: bool) -
     today = today.drop_columns("item_id").take(pa.array(rows, mask=rows < 0)).append_column("item_id", ids)
     allowed = today["eligible"].fill_null(False).to_numpy() & (takes_new | (np.arange(len(ids)) < len(shelf)))
     items = today.append_column("allowed", pa.array(allowed)).select(Stock.COLUMNS.names)
-    return Stock(items, region_matrix(regions.edges(today), len(ids))), locations.item_frame(spark, today)
+    return Stock(items, region_matrix(regions.edges(today), len(ids))), today.select(homes.PLACE)
 
 
-def _users(spark: SparkSession, inputs: Inputs, items: DataFrame, catalog: Catalog, model: Entry) -> DataFrame:
-    """Each user's history as of today, beside what the model learnt of them."""
-    users = locations.histories(pairs.views(pairs.collapse(inputs.visits), (FULL,)), items, inputs.users(), (FULL,))
-    if subset := inputs.rows.get("scoring.users"):
-        users = users.join(subset.used, "user_id", "left_semi")
-    if path := model.details["parents"].get(VECTORS):
-        stored = spark.read.format("delta").load(storage.for_spark(f"{catalog.lake}/{path}/user_vectors"))
-        stored = stored.where(F.col("view") == FULL).select("user_id", *models.TRAINED)
-        return users.join(stored.hint("shuffle_hash"), "user_id", "left")
-    return users.withColumns({"vector": F.lit(None).cast("array<float>"), "trained_on": F.lit(None).cast("array<int>")})
+def _wanted(inputs: Inputs) -> tuple[DataFrame, DataFrame | None]:
+    """The visits and the places of the users who are to be scored."""
+    visits, listed, subset = inputs.visits, inputs.users(), inputs.rows.get("scoring.users")
+    if subset and listed is not None:
+        return visits.join(subset.used, "user_id", "left_semi"), listed.join(subset.used, "user_id", "left_semi")
+    return visits, listed
 
 
 def _summarise(entry: Entry, table: Folder, deleted: list[str]) -> None:

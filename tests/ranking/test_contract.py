@@ -33,7 +33,7 @@ def world(published):
     return (
         shelf,
         models.load_ranker(catalog.published().folder)[1],
-        models.with_vectors(users, vectors, "full", scalar(True)),
+        models.with_learnt(users, vectors, catalog.latest(ITEM_MODELS), "full", scalar(True)),
     )
 
 

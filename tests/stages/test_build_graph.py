@@ -119,7 +119,7 @@ def test_bad_input_leaves_no_lake(project):
         build_graph(project.config())
     with pytest.raises(UserError, match="no timestamp column"):
         build_graph(project.config("split.kind=time"))
-    assert not (project.folder / "lake").exists()
+    assert not list(project.folder.glob("lake/*/*"))
 
 
 def test_other_test_rows_change_nothing_that_holdout_fits(project):

@@ -1,5 +1,3 @@
-from datetime import date
-
 import pandas as pd
 import pytest
 
@@ -14,18 +12,12 @@ from ra_ngcf.stages.evaluate import evaluate
 from ra_ngcf.stages.launch import launch
 from ra_ngcf.stages.run import run
 from ra_ngcf.stages.score import score
-
-FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)
-
-
-def lists(project, day):
-    rows = project.table("recommendations")
-    return rows[rows.run_date == day].drop(columns="run_date").sort_values(["user_id", "rank"]).reset_index(drop=True)
+from tests.projects import FIRST, SECOND
 
 
 def test_everyone_gets_k_open_unseen_items_and_beats_popularity(published):
     rows, visits, shops = (
-        lists(published, FIRST),
+        published.lists(FIRST),
         *(pd.read_csv(published.folder / name) for name in ("visits.csv", "shops.csv")),
     )
     assert rows.groupby("user_id")["rank"].agg(list).to_dict() == {user: list(range(1, 21)) for user in visits.user_id}
@@ -43,17 +35,17 @@ def test_everyone_gets_k_open_unseen_items_and_beats_popularity(published):
 
 
 def test_a_rerun_replaces_the_date_with_the_same_lists_even_after_a_rebuild_with_new_ids(copy):
-    before = lists(copy, FIRST)
+    before = copy.lists(FIRST)
     original = (copy.folder / "visits.csv").read_text()
     copy.write("visits.csv", [("a first user", f"a first item {n}", "2025-01-01") for n in range(9)], "a")
     build_graph(copy.config())
     (copy.folder / "visits.csv").write_text(original)
     score(copy.config(), FIRST)
-    pd.testing.assert_frame_equal(lists(copy, FIRST), before)
+    pd.testing.assert_frame_equal(copy.lists(FIRST), before)
 
 
 def test_fresh_visits_new_users_and_new_items(copy):
-    shops, before = pd.read_csv(copy.folder / "shops.csv").set_index("item_id"), lists(copy, FIRST)
+    shops, before = pd.read_csv(copy.folder / "shops.csv").set_index("item_id"), copy.lists(FIRST)
     best, second = before.query("user_id == 'user-1'").item_id[:2]
     phoenix, edinburgh = (shops.query(f"city == '{city}' and is_open == 1").index for city in ("Phoenix", "Edinburgh"))
     visits = [("user-1", best, "2026-01-02 23:59:59"), ("user-1", second, "2026-01-03 00:00:00")]
@@ -66,7 +58,7 @@ def test_fresh_visits_new_users_and_new_items(copy):
     copy.write("users.csv", [("user_id", "zip"), ("only a zip", "60614"), ("only a zip", "60614"), ("nothing", "")])
     score(copy.config("users.path=users.csv", "scoring.k=100"), SECOND)
 
-    rows = lists(copy, SECOND).join(shops.city, on="item_id")
+    rows = copy.lists(SECOND).join(shops.city, on="item_id")
     assert set(rows.groupby("user_id").size()) == {100}
     top = {user: own[:10] for user, own in rows.groupby("user_id")}
     assert best not in set(rows.query("user_id == 'user-1'").item_id)
@@ -77,7 +69,7 @@ def test_fresh_visits_new_users_and_new_items(copy):
         assert set(top[user].city.dropna()) == cities
     assert set(top["nothing"].source) == {"popular"}
     assert rows.query("user_id == 'newcomer' and item_id == 'opening'").source.tolist() == ["new_item"]
-    pd.testing.assert_frame_equal(lists(copy, FIRST), before)
+    pd.testing.assert_frame_equal(copy.lists(FIRST), before)
     assert Recommender(copy.config("users.path=users.csv")).knows("opening")
 
 
@@ -86,7 +78,7 @@ def test_a_subset_of_users_within_a_distance(copy):
     home = shops.iloc[0][["latitude", "longitude"]].to_numpy(float)
     copy.write("some.csv", [("user_id", "lat", "lon"), ("user-1", *home)])
     score(copy.config("scoring.users.path=some.csv", "scoring.max_distance_km=1"), SECOND)
-    rows = lists(copy, SECOND).join(shops, on="item_id")
+    rows = copy.lists(SECOND).join(shops, on="item_id")
     assert rows.user_id.tolist() == ["user-1"] * 20
     assert (
         earth.distance_km(earth.positions(rows[["latitude", "longitude"]].to_numpy()), earth.positions(home)).max() <= 1
@@ -94,14 +86,14 @@ def test_a_subset_of_users_within_a_distance(copy):
 
 
 def test_an_empty_result_and_a_cut_off_export_are_refused(copy):
-    before, files = lists(copy, FIRST), sorted(copy.folder.glob("lake/**/*.*"))
+    before, files = copy.lists(FIRST), sorted(copy.folder.glob("lake/**/*.*"))
     with pytest.raises(UserError, match="No user has a recommendation"):
         score(copy.config("scoring.eligible=is_open = 7"), FIRST)
     visits = copy.folder / "visits.csv"
     visits.write_text("".join(visits.read_text().splitlines(keepends=True)[:6001]))
     with pytest.raises(UserError, match="shrunk from 12,000 rows to 6,000"):
         score(copy.config(), FIRST)
-    pd.testing.assert_frame_equal(lists(copy, FIRST), before)
+    pd.testing.assert_frame_equal(copy.lists(FIRST), before)
     assert sorted(copy.folder.glob("lake/**/*.*")) == files
 
 
@@ -132,7 +124,7 @@ def test_tiny_data_with_awkward_ids(project):
     project.configure(items={"path": "items.csv"}, scoring={"k": 10, "eligible": "open = 1"})
     project.write("visits.csv", [("user_id", "item_id"), *visits])
     run(project.config(), FIRST)
-    rows = lists(project, FIRST)
+    rows = project.lists(FIRST)
     assert {user: set(own.item_id) for user, own in rows.groupby("user_id")} == {
         "x'; --": set(ids[5:10]),
         "007": set(ids[:10]) - {"i"},

@@ -1,0 +1,97 @@
+"""The counts that the catalog records of a build, and that later stages and the report go by."""
+
+import json
+import zlib
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ra_ngcf.arrays import Array, scramble
+from ra_ngcf.config import Config
+from ra_ngcf.errors import UserError
+from ra_ngcf.ingest.clean import Tally
+from ra_ngcf.ingest.edges import in_view
+from ra_ngcf.lake.schemas import FULL, SPLITS, TRAIN, VIEWS
+
+SCALE_ENDS = (0.01, 0.99)  # quantiles of the ratings, so that a stray 50 does not stretch a scale of 5
+
+
+def of_share(edges: pa.Table, histories: dict[str, pa.Table], user_keys: Array, item_keys: Array) -> dict[str, Any]:
+    """`counts` add up over the shares, as do each view's `ratings`, which are value → pairs."""
+    user, item, split, rows = (edges[name].to_numpy() for name in ("user", "item_index", "split", "rows"))
+    bits = [edges[name].fill_null(np.inf).to_numpy().view(np.int64) for name in ("rating", "holdout_rating")]
+    counts = dict(zip(SPLITS, np.bincount(split, minlength=len(SPLITS)).tolist(), strict=True)) | {
+        "rows": int(rows.sum()),
+        "checksum": int((scramble(user_keys[user], item_keys[item], split, *bits) >> 32).sum()),
+        "all users": len(histories[FULL]),
+        "located users": len(histories[FULL]["location_id"].drop_null()),
+    }
+    ratings = {}
+    for view in VIEWS:
+        given = in_view(edges, view)["rating"].drop_null().to_numpy()
+        counts |= {f"{view} users": int(np.count_nonzero(histories[view]["size"])), f"{view} total": given.sum()}
+        fraction, exponent = np.frexp(given)  # to about three digits, which bounds how many values there are
+        values, pairs = np.unique(np.ldexp(np.round(fraction * 1024) / 1024, exponent), return_counts=True)
+        ratings[view] = dict(zip(values.tolist(), pairs.tolist(), strict=True))
+    return {"counts": counts, "ratings": ratings}
+
+
+def of_pairs(shares: list[dict[str, Any]], tallies: dict[str, Tally], config: Config) -> dict[str, Any]:
+    counts, ratings = Counter[str](), {view: Counter[str]() for view in VIEWS}
+    for share in shares:
+        counts.update(share["counts"])
+        for view in VIEWS:
+            ratings[view].update(share["ratings"][view])
+    if not counts[TRAIN]:
+        raise UserError(f"No train row of {config.interactions.path} is left. Check its split column and the filters.")
+    tally, used = tallies["interactions"], sum(counts[split] for split in SPLITS)
+    rejected, given = sum(tally.rejected.values()), config.ratings.liked_from
+    liked = {view: _liked_from(ratings[view]) if given is None else given for view in VIEWS}
+    return {
+        "rows": {
+            "read": tally.read,
+            "used": used,
+            "merged": counts["rows"] - used,
+            "filtered": tally.read - rejected - counts["rows"],
+            "rejected": rejected,
+        },
+        "sources": {name: asdict(tally) for name, tally in tallies.items()},
+        "pairs": {split: counts[split] for split in SPLITS},
+        "users": {view: counts[f"{view} users"] for view in VIEWS},
+        "all_users": counts["all users"],
+        "located_users": counts["located users"],
+        "mean_rating": {
+            view: round(counts[f"{view} total"] / ratings[view].total(), 12) if ratings[view] else None
+            for view in VIEWS
+        },
+        "liked_from": liked,
+        "checksum": [counts["checksum"], liked],
+    }
+
+
+def of_items(items: pa.Table, region_edges: pa.Table) -> dict[str, Any]:
+    content = json.dumps(region_edges.select(["item_id", "region_id"]).to_pydict()).encode()
+    return {
+        "items": len(items),
+        "items_in_region": len(region_edges["item_id"].unique()),
+        "regions": len(region_edges["region_id"].unique()),
+        "regions_checksum": zlib.crc32(content),
+    }
+
+
+def liked_from(lowest: float, highest: float) -> float:
+    """Just above the middle of the scale: 4 of 1 to 5 stars, 3 of 0.5 to 5, and 1 of 0 and 1.
+
+    A scale starts at 1 or below, even where a file holds only the good ratings.
+    """
+    return min(lowest, 1) + (highest - min(lowest, 1)) * 0.501
+
+
+def _liked_from(ratings: Counter[str]) -> float | None:
+    if not ratings:
+        return None
+    values, pairs = np.array(list(ratings), float), np.array(list(ratings.values()))
+    return liked_from(*np.quantile(values, SCALE_ENDS, weights=pairs, method="inverted_cdf").tolist())
