@@ -25,6 +25,10 @@ def distance_km(a: Array, b: Array) -> Array:
     return 2 * RADIUS_KM * np.arcsin(np.minimum(np.linalg.norm(a - b, axis=-1) / (2 * RADIUS_KM), 1))
 
 
+def spelt(latitude: float, longitude: float) -> str:
+    return f"{abs(latitude):.2f}°{'SN'[int(latitude >= 0)]} {abs(longitude):.2f}°{'WE'[int(longitude >= 0)]}"
+
+
 def chord_km(distance: float) -> float:
     """The straight line between two positions that are this far apart along the ground."""
     return float(2 * RADIUS_KM * np.sin(min(distance / (2 * RADIUS_KM), np.pi / 2)))

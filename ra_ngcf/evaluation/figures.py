@@ -102,7 +102,7 @@ def correlogram(frame: pd.DataFrame) -> str:
     return svg(figure)
 
 
-def location_map(frame: pd.DataFrame, values: pd.Series, label: str | None) -> str:
+def location_map(items: Array, frame: pd.DataFrame, values: pd.Series, label: str | None) -> str:
     """Locations sized by their users: everywhere, then the busiest cities. With no label, values are categories."""
     points, sizes = (
         frame[["latitude", "longitude"]].to_numpy(),
@@ -115,11 +115,8 @@ def location_map(frame: pd.DataFrame, values: pd.Series, label: str | None) -> s
     for axes, shown in zip(every, [np.ones(len(points), bool), *cities], strict=True):
         scale = 0.35 if cities and axes is every[0] else 1
         dots = _scatter(axes, points[shown], s=sizes[shown] * scale, c=colors[shown], alpha=0.85, **paint)
-        _frame(
-            axes,
-            points[shown],
-            "Everywhere" if axes is every[0] else "Around {:.1f}°, {:.1f}°".format(*np.median(points[shown], axis=0)),
-        )
+        title = "Everywhere" if axes is every[0] else f"Around {earth.spelt(*np.median(points[shown], axis=0))}"
+        _frame(axes, points[shown], title, items)
     if label:
         figure.colorbar(dots, ax=every, label=label, shrink=0.8, aspect=25).outline.set_visible(False)
     return svg(figure)
@@ -132,13 +129,10 @@ def user_maps(items: Array, users: dict[str, dict[str, Array]]) -> str:
     for axes, (user, sets) in zip(every, users.items(), strict=True):
         first = next(iter(sets.values()))
         middle = earth.positions(first[np.linalg.norm(first - np.median(first, axis=0), axis=1).argmin()])
-        near = [
-            points[earth.distance_km(earth.positions(points), middle) < CITY_KM] for points in (items, *sets.values())
-        ]
-        for label, points, mark in zip(sets, near[1:], marks, strict=False):
-            _scatter(axes, points, label=label, zorder=2, **mark)
-        _frame(axes, np.concatenate(near[1:]), user[:40])
-        axes.scatter(near[0][:, 1], near[0][:, 0], s=2, c=MUTED, linewidths=0, alpha=0.6, rasterized=True)
+        near = [points[earth.distance_km(earth.positions(points), middle) < CITY_KM] for points in sets.values()]
+        for label, points, mark in zip(sets, near, marks, strict=False):
+            _scatter(axes, points, label=label, **mark)
+        _frame(axes, np.concatenate(near), user[:40], items)
     figure.legend(*every[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return svg(figure)
 
@@ -158,12 +152,14 @@ def _scatter(axes: Axes, points: Array, **marks: Any) -> Any:
     return axes.scatter(points[:, 1], points[:, 0], linewidths=0, rasterized=len(points) > 500, **marks)
 
 
-def _frame(axes: Axes, points: Array, title: str) -> None:
-    """A square of ground around the points, with a scale in place of ticks."""
+def _frame(axes: Axes, points: Array, title: str, items: Array) -> None:
+    """A square of ground around the points, with a scale in place of ticks. The items draw its streets and towns."""
     (south, west), (north, east) = points.min(axis=0), points.max(axis=0)
     latitude, longitude = (south + north) / 2, (west + east) / 2
     squeeze = max(np.cos(np.radians(latitude)), 0.1)
     half = max(north - south, (east - west) * squeeze, 0.01) * 0.58
+    ground = items[(abs(items - (latitude, longitude)) < (half, half / squeeze)).all(axis=1)][:20_000]
+    axes.scatter(ground[:, 1], ground[:, 0], s=2, c=MUTED, linewidths=0, alpha=0.6, rasterized=True, zorder=0)
     axes.set(xlim=(longitude - half / squeeze, longitude + half / squeeze), ylim=(latitude - half, latitude + half))
     axes.set(
         title=title, xticks=[], yticks=[], facecolor="#f3f5f7", box_aspect=1, xlabel=f"{half * 222.4:,.0f} km across"

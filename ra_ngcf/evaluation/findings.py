@@ -16,6 +16,11 @@ from ra_ngcf.ranking.shelf import Shelf
 HISTORY_BANDS = {0: "0", 1: "1–4", 5: "5–9", 10: "10–19", 20: "20–49", 50: "50–99", 100: "100+"}
 
 
+def place_label(location_id: str, name: str | None) -> str:
+    """A postal code follows its name. A grid cell has its name alone."""
+    return name if name and ":" in location_id else " ".join(filter(None, (name, location_id)))
+
+
 @dataclass(frozen=True)
 class Comparison:
     """The blend's lead over another scorer, on the same users."""
@@ -79,7 +84,7 @@ class Findings:
         """A column for each scorer, beside each user's location, home and length of history."""
         assert self.split
         users = self.held_out[self.split].users
-        frame = users.table.select(["location_id", "place_name", "latitude", "longitude"]).to_pandas()
+        frame = users.table.select(["location_id", "latitude", "longitude"]).to_pandas()
         bands = pd.cut(users.column("size"), [*HISTORY_BANDS, np.inf], right=False, labels=list(HISTORY_BANDS.values()))
         recalls = {name: found.per_user[f"recall@{self.k}"] for name, found in self.measured[self.split].items()}
         return frame.assign(history=bands, **recalls)
@@ -87,5 +92,7 @@ class Findings:
     def recall_by_location(self) -> pd.DataFrame:
         """The most populous first."""
         groups = self.recall_by_user().groupby("location_id")
-        found = groups.mean(numeric_only=True).assign(users=groups.size(), name=groups["place_name"].first())
+        found = groups.mean(numeric_only=True).assign(users=groups.size())
+        names = dict(zip(self.shelf.location_ids.to_pylist(), self.shelf.location_names.to_pylist(), strict=True))
+        found["name"] = [place_label(id, names.get(id)) for id in found.index]
         return found.sort_values("users", ascending=False, kind="stable")

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ra_ngcf import earth
 from ra_ngcf.evaluation import figures
-from ra_ngcf.evaluation.findings import Findings
+from ra_ngcf.evaluation.findings import Findings, place_label
 from ra_ngcf.evaluation.measure import BLEND
 from ra_ngcf.ranking.shelf import Shelf
 from ra_ngcf.ranking.signals import SIGNALS
@@ -77,7 +77,9 @@ def _accuracy_figures(findings: Findings) -> dict[str, str]:
         )
     }
     if len(places):
-        drawn["recall_map"] = figures.location_map(places, places[BLEND], f"Recall@{findings.k}")
+        drawn["recall_map"] = figures.location_map(
+            findings.shelf.coordinates, places, places[BLEND], f"Recall@{findings.k}"
+        )
     if examples := _examples(findings, findings.split):
         drawn["users"] = figures.user_maps(findings.shelf.coordinates, examples)
     return drawn
@@ -109,7 +111,7 @@ def _data_figures(shelf: Shelf, about: About) -> dict[str, str]:
         np.hstack([shelf.location_coordinates, shelf.clusters]), columns=["latitude", "longitude", "cluster", "users"]
     )
     if len(places := places.dropna()):
-        drawn["clusters"] = figures.location_map(places, places.cluster.astype(int), None)
+        drawn["clusters"] = figures.location_map(shelf.coordinates, places, places.cluster.astype(int), None)
     if about.correlogram:
         drawn["correlogram"] = figures.correlogram(about.correlogram.to_pandas())
     return drawn
@@ -120,7 +122,7 @@ def _similar_places(shelf: Shelf) -> list[dict[str, Any]]:
     positions = earth.positions(shelf.location_coordinates)
 
     def label(location: int) -> str:
-        return " ".join(filter(None, (shelf.location_names[location].as_py(), shelf.location_ids[location].as_py())))
+        return place_label(shelf.location_ids[location].as_py(), shelf.location_names[location].as_py())
 
     rows = []
     for own in np.argsort(-shelf.clusters[:, 1], kind="stable")[:SHOWN]:

@@ -42,7 +42,13 @@ class Locations:
         found = found.sort_by("location_id")
         middles = earth.coordinates(np.stack([found[f"{axis}_sum"].to_numpy() for axis in "xyz"], axis=1))
         latitude, longitude = (pa.array(axis, from_pandas=True) for axis in middles.T)
-        columns = [found["location_id"], found["place_name_min"], latitude, longitude, found["count_all"]]
+        names = [  # a grid cell's id means nothing to a reader
+            name or (earth.spelt(*middle) if ":" in id and not np.isnan(middle[0]) else None)
+            for id, name, middle in zip(
+                found["location_id"].to_pylist(), found["place_name_min"].to_pylist(), middles, strict=True
+            )
+        ]
+        columns = [found["location_id"], pa.array(names, pa.string()), latitude, longitude, found["count_all"]]
         return pa.table(columns, ["location_id", "name", "latitude", "longitude", "users"])
 
     @classmethod

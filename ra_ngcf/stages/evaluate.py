@@ -47,7 +47,7 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
             build.details,
             vectors.details if vectors else None,
             full.regions(),
-            correlogram_of(full, models.Locations.read(item_models.folder, FULL)),
+            correlogram_of(full, models.Locations.read(item_models.folder, FULL).table),
         )
         model.write_bytes("report.html", report.render(findings, shelf, about).encode())
         advance("wrote the report")
@@ -128,9 +128,9 @@ def held_out(
     }
 
 
-def correlogram_of(view: View, places: models.Locations) -> pa.Table | None:
+def correlogram_of(view: View, places: pa.Table) -> pa.Table | None:
     """Of the most populous locations that have coordinates."""
-    placed = places.table.filter(places.table["latitude"].is_valid()).sort_by([("users", "descending")])
+    placed = places.filter(places["latitude"].is_valid()).sort_by([("users", "descending")])
     if len(placed := placed[: correlogram.MOST_LOCATIONS]) < 2:
         return None
     averages, counts = (view.location_items(placed["location_id"], c) for c in ("bayesian_average", "rating_count"))

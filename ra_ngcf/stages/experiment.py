@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow.dataset import field
 
 from ra_ngcf import console, earth
-from ra_ngcf.config import Config
 from ra_ngcf.evaluation import figures
+from ra_ngcf.evaluation.findings import place_label
 from ra_ngcf.experiments import tables
 from ra_ngcf.experiments.plan import Plan, Table
 from ra_ngcf.experiments.trials import Trials
@@ -17,9 +17,9 @@ from ra_ngcf.export import as_csv
 from ra_ngcf.histories import coordinates
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.models import Locations
 from ra_ngcf.lake.schemas import FULL
 from ra_ngcf.neighbors import clusters
-from ra_ngcf.stages.build_item_models import cluster_locations
 from ra_ngcf.stages.evaluate import correlogram_of
 
 
@@ -29,7 +29,7 @@ def experiment(plan: Plan) -> None:
     trials, parts, verdicts = Trials(output / "trials"), [], []
     with figures.styled():
         for extra in plan.experiment.extras:
-            found = EXTRAS[extra](View(trials.build(plan.base), FULL), plan.base)
+            found = EXTRAS[extra](View(trials.build(plan.base), FULL))
             parts += [f"## {extra.replace('_', ' ').capitalize()}", _written(output, extra, found)]
         for table, variants in zip(plan.experiment.tables, plan.variants, strict=True):
             done: dict[str, list[tables.Trial]] = {name: [] for name in variants}
@@ -73,14 +73,14 @@ def _written(output: Folder, name: str, found: pd.DataFrame | str | None) -> str
     return tables.markdown(found)
 
 
-def _statistics(view: View, _: Config) -> pd.DataFrame:
+def _statistics(view: View) -> pd.DataFrame:
     facts = view.build.details
     users, pairs = facts["users"][FULL], facts["rows"]["used"]
     sizes = {"users": users, "items": facts["items"], "regions": facts["regions"], "pairs": pairs}
     return pd.DataFrame([sizes | {"density": f"{pairs / users / facts['items']:.4%}"}])
 
 
-def _user_maps(view: View, _: Config) -> str | None:
+def _user_maps(view: View) -> str | None:
     users, points = view.histories(view.sample(200)), coordinates(view.items)
     places = (users.seen * ~np.isnan(points[:, 0])).tocsr()
     chosen = np.flatnonzero(places.sum(axis=1) >= 3)[:3]
@@ -88,15 +88,15 @@ def _user_maps(view: View, _: Config) -> str | None:
     return figures.user_maps(points, shown) if shown else None
 
 
-def _items_per_region(view: View, _: Config) -> str | None:
+def _items_per_region(view: View) -> str | None:
     return figures.items_per_region(regions.sum(axis=0), 9.6) if (regions := view.regions()).nnz else None
 
 
-def _similar_locations(view: View, config: Config) -> pd.DataFrame:
+def _similar_locations(view: View) -> pd.DataFrame:
     """For the eight most populous."""
-    places = cluster_locations(view, view.histories(field("size") > 0), config).table
+    places = Locations.gathered(view.histories(field("size") > 0))
     frame, positions = places.to_pandas(), earth.positions(coordinates(places))
-    names = (frame["name"].fillna("") + " " + frame.location_id).str.strip()
+    names = list(map(place_label, frame.location_id, frame["name"]))
     rows = frame.users.nlargest(8).index.to_numpy()
     others, _ = clusters.most_similar(view.location_items(places["location_id"], "bayesian_average"), rows, 3)
     described = [
@@ -112,9 +112,8 @@ def _similar_locations(view: View, config: Config) -> pd.DataFrame:
     return pd.DataFrame(described, columns=["place", "most similar", "second", "third"])
 
 
-def _correlogram(view: View, config: Config) -> str | None:
-    places = cluster_locations(view, view.histories(field("size") > 0), config)
-    found = correlogram_of(view, places)
+def _correlogram(view: View) -> str | None:
+    found = correlogram_of(view, Locations.gathered(view.histories(field("size") > 0)))
     return figures.correlogram(found.to_pandas()) if found else None
 
 

@@ -87,7 +87,7 @@ def test_distant_beats_local_random_and_the_full_model_and_the_experiment_resume
         {
             "title": "Models",
             "measure": "graph",
-            "variants": {"MF": {"model.kind": "mf"}, "NGCF": None},
+            "variants": {"MF": {"model.kind": "mf"}, "Default": None},
             "by_region": ["MF"],
         },
     ]
