@@ -3,20 +3,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup demo test check docs lock bench
+.PHONY: setup s3 demo test check check-infra docs lock bench
 
 setup: .venv/.horovod .venv/.jars
+
+s3: .venv/.jars
+	$(BIN)/python -m ra_ngcf.lake.jars --s3
 
 demo: setup
 	$(BIN)/ra-ngcf demo demo
 
-test: setup
+test: setup s3
 	$(BIN)/pytest
 
 check: .venv/.packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+check-infra: setup
+	infra/check.sh
 
 docs: .venv/.packages
 	$(BIN)/python docs/generate_configuration.py > docs/configuration.md

@@ -5,10 +5,12 @@ import difflib
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 
 # Failures of the engines and of the machine: their cause helps a user, and our stack does not.
 ENGINES = ("pyspark", "py4j", "deltalake", "_internal", "pyarrow")
+JVM_DIED = "Spark's JVM has died. If the machine ran out of memory, lower spark.memory."
 
 
 class UserError(Exception):
@@ -26,10 +28,13 @@ def explain(error: Exception) -> str | None:
         return str(error)
     if not (isinstance(error, OSError) or type(error).__module__.startswith(ENGINES)):
         return None
+    raised_in = traceback.extract_tb(error.__traceback__)[-1:]
+    if isinstance(error, ConnectionError) and any("py4j" in frame.filename for frame in raised_in):
+        return JVM_DIED
     try:
         text = str(error).strip()
     except Exception:  # Spark's errors ask the JVM for their text
-        return "Spark's JVM has died. If the machine ran out of memory, lower spark.memory."
+        return JVM_DIED
     if on_executor := re.search(r"errors\.UserError: (.*)", text):
         return on_executor[1]
     causes = re.findall(r"^(?:Caused by: |: )?([\w.]+(?:Error|Exception): .*)", text, re.MULTILINE)

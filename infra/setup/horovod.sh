@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds Horovod against the torch of the Python given as $1 (default: python), and installs it there.
-# NCCL is built in where there are a GPU and the CUDA toolkit; Gloo always.
+# NCCL is built in where there are a GPU and the CUDA toolkit, and in NVIDIA's images, which are built with no GPU.
 set -eu
 python=$(command -v "${1:-python}")
 here=$(cd "$(dirname "$0")" && pwd)
@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 
 export PATH="$bin:$PATH" CMAKE_TOOLCHAIN_FILE="$here/horovod.cmake" MAKEFLAGS="-j$(getconf _NPROCESSORS_ONLN)"
 export HOROVOD_WITH_PYTORCH=1 HOROVOD_WITH_GLOO=1 HOROVOD_WITHOUT_MPI=1 HOROVOD_WITHOUT_TENSORFLOW=1 HOROVOD_WITHOUT_MXNET=1
-if command -v nvcc >/dev/null && nvidia-smi >/dev/null 2>&1; then
+if command -v nvcc >/dev/null && { nvidia-smi >/dev/null 2>&1 || [ -n "${CUDA_VERSION:-}" ]; }; then
     nccl=$("$python" -c 'import nvidia.nccl as n; print(n.__path__[0])')
     ln -s "$nccl"/lib/libnccl.so.2 "$work/libnccl.so"
     export HOROVOD_GPU_OPERATIONS=NCCL HOROVOD_NCCL_LINK=SHARED HOROVOD_NCCL_INCLUDE="$nccl/include" HOROVOD_NCCL_LIB="$work"

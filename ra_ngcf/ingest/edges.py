@@ -6,6 +6,7 @@ from pyarrow.dataset import field
 
 from ra_ngcf.arrays import Array, scramble
 from ra_ngcf.config import Split
+from ra_ngcf.errors import UserError
 from ra_ngcf.histories import index_in
 from ra_ngcf.lake.schemas import FULL, TIME
 
@@ -18,6 +19,8 @@ VALUES = ("count", "rating", "timestamp")
 def collapse(visits: pa.Table, item_ids: pa.Array | pa.ChunkedArray) -> pa.Table:
     """A pair takes its earliest split, as a position in SPLITS. Its `holdout_` values come from that split alone."""
     user, item = visits["user"].to_numpy(), index_in(visits["item_id"], item_ids)
+    if (item < 0).any():  # rows that an executor lost are read again
+        raise UserError("The interactions changed while the job was reading them. Run it again.")
     pair, split = user.astype(np.int64) * len(item_ids) + item, visits["split"].fill_null(0).to_numpy()
     order = np.argsort(pair * 4 + split)
     starts = np.flatnonzero(np.diff(pair[order], prepend=-1))
@@ -26,12 +29,13 @@ def collapse(visits: pa.Table, item_ids: pa.Array | pa.ChunkedArray) -> pa.Table
     moment = visits["timestamp"].cast(pa.int64()).fill_null(NEVER).to_numpy()[order]
 
     def merged(prefix: str, among: Array) -> dict[str, pa.Array | Array]:
+        """Rounded, since the order of a sum shows in its last digits."""
         rated = among & ~np.isnan(rating)
         total, ratings = np.add.reduceat(np.where(rated, rating, 0), starts), np.add.reduceat(rated * 1, starts)
         last = np.maximum.reduceat(np.where(among, moment, NEVER), starts)
         return {
-            f"{prefix}count": np.add.reduceat(count * among, starts),
-            f"{prefix}rating": pa.array(total / np.maximum(ratings, 1), mask=ratings == 0),
+            f"{prefix}count": np.add.reduceat(count * among, starts).round(9),
+            f"{prefix}rating": pa.array((total / np.maximum(ratings, 1)).round(9), mask=ratings == 0),
             f"{prefix}timestamp": pa.array(last, TIME, mask=last == NEVER),
         }
 

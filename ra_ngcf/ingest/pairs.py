@@ -2,6 +2,7 @@
 
 import math
 
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -10,6 +11,7 @@ from ra_ngcf.errors import UserError
 from ra_ngcf.ingest.clean import Tally
 from ra_ngcf.ingest.edges import SHARES
 
+TWICE = StorageLevel.MEMORY_AND_DISK_2  # a checkpoint cannot be computed again when its executor is lost
 TIME_SAMPLE = 1_000_000  # pairs; above this, the time cuts come from a fixed sample of them
 
 
@@ -30,12 +32,15 @@ def dense_core(rows: DataFrame, settings: Filter) -> DataFrame:
     """The rows of users and items that have enough of each other, once those that do not are gone."""
     if settings.min_user_items == settings.min_item_users == 1:
         return rows
-    pairs, before = rows.select("user_id", "item_id").distinct().localCheckpoint(), None
+    pairs, before = rows.select("user_id", "item_id").distinct().localCheckpoint(storageLevel=TWICE), None
     while (size := pairs.count()) != before:
         items = pairs.groupBy("item_id").count().where(F.col("count") >= settings.min_item_users)
         pairs = pairs.join(F.broadcast(items), "item_id", "left_semi")
         pairs = pairs.withColumn("items", F.count("*").over(Window.partitionBy("user_id")))
-        pairs, before = pairs.where(F.col("items") >= settings.min_user_items).drop("items").localCheckpoint(), size
+        pairs, before = (
+            pairs.where(F.col("items") >= settings.min_user_items).drop("items").localCheckpoint(storageLevel=TWICE),
+            size,
+        )
     if not size:
         raise UserError("No interaction is left by filter.min_user_items and filter.min_item_users. Lower them.")
     return rows.join(pairs.select("user_id").distinct(), "user_id", "left_semi").join(

@@ -17,6 +17,7 @@ from deltalake.transaction import AddAction
 from pyarrow import dataset, fs, parquet
 
 from ra_ngcf.arrays import Array
+from ra_ngcf.errors import UserError
 from ra_ngcf.lake import storage
 from ra_ngcf.lake.schemas import PARTITIONS, SCHEMAS
 
@@ -68,7 +69,9 @@ class Folder:
             return file.read()
 
     def write_bytes(self, name: str, content: bytes) -> None:
-        with self._replacing(name) as file:
+        system, path = storage.locate(f"{self.location}/{name}")
+        # An upload shows only once it is whole, and S3 moves no file above 5 GB.
+        with system.open_output_stream(path) if storage.is_s3(self.location) else self._replacing(name) as file:
             file.write(content)
 
     def read_json(self, name: str) -> Any:
@@ -130,7 +133,9 @@ class Folder:
             for rows in pieces:
                 writer.write_table(rows.select(schema.names).cast(schema), row_group_size=2**18)
 
-    def commit_parts(self, table: str, under: str = "", partition: dict[str, str] | None = None) -> None:
+    def commit_parts(
+        self, table: str, under: str = "", partition: dict[str, str] | None = None, written: int = 0
+    ) -> None:
         """Make the Parquet files in a table's folder, or `under` it, the whole of the table or of a partition."""
         self.create(table)
         system, actions = storage.locate(self.location)[0], []
@@ -139,6 +144,10 @@ class Folder:
                 stats = json.dumps({"numRecords": parquet.read_metadata(file.path, filesystem=system).num_rows})
                 path = f"{under}/{file.base_name}".lstrip("/")
                 actions.append(AddAction(path, file.size, partition or {}, file.mtime_ns // 10**6, True, stats))
+        if len(actions) < written:
+            raise UserError(
+                f"Files of {self / table / under} were deleted. Keep keep.grace_hours above the longest job."
+            )
         self.delta(table).create_write_transaction(
             [*actions],
             "overwrite",

@@ -80,16 +80,18 @@ def session(config: Config) -> SparkSession:
         _refuse_unshared_paths(config, master)
     settings = (storage.spark_options() if on_s3 else {}) | TUNED | given | (LOOPBACK if on_this_machine else {})
     if embedded:
-        settings = {
-            "spark.sql.adaptive.enabled": "false"
-        } | settings  # on one machine, replanning costs more than it saves
+        # On one machine, replanning costs more than it saves.
+        settings = {"spark.sql.adaptive.enabled": "false"} | settings
     else:
         settings["spark.jars"] = ",".join(filter(None, [given.get("spark.jars"), *map(str, needed)]))
     settings |= config.spark.conf | REQUIRED | {"spark.master": master, "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    context: Any = spark.sparkContext
+    context._accumulatorServer.handle_error = lambda *_: None  # it prints a stack when the JVM dies
     if not embedded:
-        spark.sparkContext.addArchive(f"{_zipped_package()}#ra_ngcf")
-    spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
+        context.addArchive(f"{_zipped_package()}#ra_ngcf")
+    elif "spark.sql.shuffle.partitions" not in given:
+        spark.conf.set("spark.sql.shuffle.partitions", context.defaultParallelism)
     return spark
 
 
@@ -98,9 +100,11 @@ def _start_jvm(config: Config) -> None:
     system, path = storage.locate(config.interactions.path)
     if (file := system.get_file_info(path)).is_file and file.size < SMALL_BYTES:
         options += " -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
-    if not config.spark.master:
+    master = config.spark.conf.get("spark.master", config.spark.master or EMBEDDED)
+    if master.startswith("local"):
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     launch = {
+        "spark.master": master,
         "spark.driver.memory": config.spark.memory or jars.default_heap(),
         "spark.driver.defaultJavaOptions": options,
     }

@@ -31,36 +31,39 @@ def for_spark(location: str, literal: bool = False) -> str:
 def delta_options(location: str) -> dict[str, str]:
     if not is_s3(location):
         return {}
-    endpoint = _endpoint()
-    custom = (
-        {"aws_endpoint_url": endpoint, "aws_allow_http": str(endpoint.startswith("http:")).lower()} if endpoint else {}
-    )
-    return {"aws_region": _region(), **custom}
+    options = _variables()
+    if endpoint := _endpoint():  # beside which delta-rs would not look for a profile or a role
+        options |= {"AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower(), "AWS_FORCE_CREDENTIAL_LOAD": "true"}
+    return options
 
 
 def spark_options() -> dict[str, str]:
     """No credential is among these: each process finds its own."""
-    options = {
+    hadoop = {
         "aws.credentials.provider": "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider",
         "endpoint.region": _region(),
+        "endpoint": _endpoint(),
+        "path.style.access": _endpoint() and "true",
     }
-    if endpoint := _endpoint():
-        options |= {"endpoint": endpoint, "path.style.access": "true"}
-    variables = {"AWS_REGION": _region()} | ({"AWS_ENDPOINT_URL": endpoint} if endpoint else {})  # for tasks' Arrow
-    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in options.items()} | {
-        f"spark.executorEnv.{name}": value for name, value in variables.items()
+    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in hadoop.items() if value} | {
+        f"spark.executorEnv.{name}": value for name, value in _variables().items()
     }
 
 
 @functools.cache
-def _s3(endpoint: str | None, region: str) -> fs.FileSystem:
+def _s3(endpoint: str | None, region: str | None) -> fs.FileSystem:
     """Kept, as each new one looks for credentials and connects again."""
     return fs.S3FileSystem(endpoint_override=endpoint, region=region)
 
 
+def _variables() -> dict[str, str]:
+    return {name: value for name, value in (("AWS_ENDPOINT_URL", _endpoint()), ("AWS_REGION", _region())) if value}
+
+
 def _endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL")
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
-def _region() -> str:
-    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+def _region() -> str | None:
+    """On AWS with no variable set, each library asks the profile or the instance."""
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or (_endpoint() and "us-east-1")

@@ -30,6 +30,7 @@ from ra_ngcf.ranking.peers import peer_items
 SIMILAR_LOCATIONS = 10
 GLOBAL = -1
 ITEMS_AT_ONCE = 4096
+PAIRS_A_TASK = 5_000_000
 
 
 def build_item_models(config: Config, build_id: str | None = None, model_id: str | None = None) -> Entry:
@@ -47,7 +48,8 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
         sizes = on_executors(spark, partial(_cluster, build, config, folder), VIEWS)
         folder.commit_parts("location_clusters")
         advance("clustered the locations")
-        tasks = spark.sparkContext.defaultParallelism
+        # A cluster may have few executors so far.
+        tasks = max(spark.sparkContext.defaultParallelism, build.details["rows"]["used"] // PAIRS_A_TASK)
         on_executors(spark, partial(_fit_share, build, config, folder), [slice(at, None, tasks) for at in range(tasks)])
         for table in ("similar_items", "similar_locations", "rating_predictions", "peer_items"):
             folder.commit_parts(table)

@@ -77,6 +77,7 @@ def _on_this_machine(config: Config, build_id: str, relay: _Relay) -> None:
 
 def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
     import horovod.spark
+    from horovod.runner.common.util.timeout import TimeoutException
 
     from ra_ngcf.lake.spark import session
 
@@ -93,10 +94,13 @@ def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
                 num_proc=config.train.workers,
                 use_gloo=True,
                 nics=nics,
+                executable=context.pythonExec,
                 env=allocator.ENVIRONMENT,
                 stdout=relay,
                 stderr=relay,
             )
+        except TimeoutException:
+            raise UserError(f"Spark did not free {config.train.workers} task slots in time for the workers.") from None
         except RuntimeError:
             raise relay.failure() from None
 

@@ -53,7 +53,7 @@ def score(config: Config, day: date, model_id: str | None = None) -> Entry:
                 raise UserError(f"No user has a recommendation, so {day} is left as it was. Check the scoring filters.")
         advance("ranked")
     try:
-        catalog.lake.commit_parts(TABLE, parts, {"run_date": str(day)})
+        catalog.lake.commit_parts(TABLE, parts, {"run_date": str(day)}, written=len(found))
     except CommitFailedError:
         raise UserError(
             f"Another job scored {day} at the same moment. Its lists stand; run again to replace them."

@@ -22,6 +22,8 @@ from ra_ngcf.training.loop import Trainer
 from ra_ngcf.training.team import Team
 
 UNVALIDATED_EPOCHS = 24  # where no validation row can choose
+USERS_A_FILE = 2**17  # S3 moves no file above 5 GB
+USERS_A_GROUP = 2**12  # of rows, so that a few users can be read quickly
 # Settings that change how a model is reached, and not which.
 MACHINERY = {"workers", "launcher", "device", "checkpoint_seconds"}
 
@@ -71,7 +73,9 @@ def _fit(view: View, epochs: int | None, config: Config, team: Team, folder: Fol
         trainer.fit(epochs, shard.validation, after_epoch)
 
     users, items, tower = trainer.vectors()
-    folder.write_part("user_vectors", f"{view.name}-{team.rank}", _user_rows(view.name, shard, users))
+    for start in range(0, len(users), USERS_A_FILE):
+        rows = _user_rows(view.name, shard, users, range(start, min(start + USERS_A_FILE, len(users)), USERS_A_GROUP))
+        folder.write_part("user_vectors", f"{view.name}-{team.rank}-{start}", rows)
     if team.rank == 0:
         arrays = {"items": shard.items, "vectors": items, "bias": trainer.objective.item_bias}
         folder.write_arrays(view.name, arrays | {f"tower.{at}": weight for at, weight in enumerate(tower)})
@@ -79,9 +83,9 @@ def _fit(view: View, epochs: int | None, config: Config, team: Team, folder: Fol
     return {**vars(trainer.progress), "device": f"{like.device.type}, {str(like.dtype).removeprefix('torch.')}"}
 
 
-def _user_rows(view: str, shard: shards.Shard, vectors: Array) -> Iterator[pa.Table]:
-    for start in range(0, len(vectors), 2**13):  # small row groups, so that one user can be read quickly
-        block = slice(start, start + 2**13)
+def _user_rows(view: str, shard: shards.Shard, vectors: Array, starts: range) -> Iterator[pa.Table]:
+    for start in starts:
+        block = slice(start, start + starts.step)
         users, visits = shard.users[block], shard.graph.visits[block]
         yield (
             users.append_column("view", pa.repeat(view, len(users)))
