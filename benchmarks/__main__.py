@@ -18,6 +18,7 @@ BENCHMARKS = {
     "lists": accuracy.lists,
     "scoring": scoring.scoring,
     "pipeline": commands.against_als,
+    "costs": commands.fixed_costs,
     "sizes": commands.sizes,
 }
 

@@ -2,7 +2,11 @@
 
 import sys
 import tempfile
+from datetime import date
+from functools import partial
+from pathlib import Path
 
+import numpy as np
 from deltalake import DeltaTable
 
 from benchmarks.harness import DATA, HERE, WITHOUT_TEST, Dataset, Product, watched
@@ -21,6 +25,29 @@ def against_als():
         with tempfile.TemporaryDirectory() as table:
             theirs = watched([*PLAIN_SPARK, "als", DATA / name / "interactions.parquet", table])
             figures[name] = {"ours": ours, "Spark ALS": theirs | data.judge_table(DeltaTable(table).to_pandas())}
+    return figures
+
+
+def fixed_costs():
+    """What each stage asks of Spark and Delta, which on small data is its time."""
+    from ra_ngcf.lake.spark import session
+    from ra_ngcf.stages import build_graph, build_item_models, evaluate, launch, score
+
+    stages = (build_graph.build_graph, launch.launch, build_item_models.build_item_models, evaluate.evaluate)
+    with tempfile.TemporaryDirectory() as folder:
+        config = generated(folder, 100_000, "train.max_epochs=3").config
+        context = session(config).sparkContext._jsc.sc()
+
+        def so_far():
+            commits = len(list(Path(config.lake).glob("**/_delta_log/*.json")))
+            return np.array([context.dagScheduler().numTotalJobs(), context.newShuffleId(), commits])
+
+        figures = {}
+        for name, stage in zip(STAGES, (*stages, partial(score.score, day=date.today())), strict=True):
+            before = so_far()
+            stage(config)
+            counts = so_far() - before - (0, 1, 0)  # asking for a shuffle's id takes one
+            figures[name] = dict(zip(("Spark jobs", "shuffles", "Delta commits"), counts.tolist(), strict=True))
     return figures
 
 

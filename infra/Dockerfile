@@ -5,7 +5,6 @@
 ARG BASE=ubuntu:24.04
 FROM ${BASE}
 
-# hadolint ignore=DL3008
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         g++ make openjdk-17-jre-headless python3-dev python3-venv \
     && rm -rf /var/lib/apt/lists/*

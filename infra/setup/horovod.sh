@@ -5,16 +5,18 @@ set -eu
 python=$(command -v "${1:-python}")
 here=$(cd "$(dirname "$0")" && pwd)
 bin=$(cd "$(dirname "$python")" && pwd)
+cores=$(getconf _NPROCESSORS_ONLN)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-export PATH="$bin:$PATH" CMAKE_TOOLCHAIN_FILE="$here/horovod.cmake" MAKEFLAGS="-j$(getconf _NPROCESSORS_ONLN)"
+export PATH="$bin:$PATH" CMAKE_TOOLCHAIN_FILE="$here/horovod.cmake" MAKEFLAGS="-j$cores"
 export HOROVOD_WITH_PYTORCH=1 HOROVOD_WITH_GLOO=1 HOROVOD_WITHOUT_MPI=1 HOROVOD_WITHOUT_TENSORFLOW=1 HOROVOD_WITHOUT_MXNET=1
 if command -v nvcc >/dev/null && { nvidia-smi >/dev/null 2>&1 || [ -n "${CUDA_VERSION:-}" ]; }; then
     nccl=$("$python" -c 'import nvidia.nccl as n; print(n.__path__[0])')
     ln -s "$nccl"/lib/libnccl.so.2 "$work/libnccl.so"
     export HOROVOD_GPU_OPERATIONS=NCCL HOROVOD_NCCL_LINK=SHARED HOROVOD_NCCL_INCLUDE="$nccl/include" HOROVOD_NCCL_LIB="$work"
-    export HOROVOD_CUDA_HOME="$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")"
+    nvcc=$(readlink -f "$(command -v nvcc)")
+    export HOROVOD_CUDA_HOME="${nvcc%/bin/nvcc}"
 fi
 
 echo "Compiling Horovod (about two minutes, once)"
