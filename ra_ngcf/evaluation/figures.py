@@ -104,10 +104,8 @@ def correlogram(frame: pd.DataFrame) -> str:
 
 def location_map(items: Array, frame: pd.DataFrame, values: pd.Series, label: str | None) -> str:
     """Locations sized by their users: everywhere, then the busiest cities. With no label, values are categories."""
-    points, sizes = (
-        frame[["latitude", "longitude"]].to_numpy(),
-        4 + 150 * np.sqrt(frame.users / frame.users.max()).to_numpy(),
-    )
+    points = frame[["latitude", "longitude"]].to_numpy()
+    sizes = 4 + 150 * np.sqrt(frame.users / frame.users.max()).to_numpy()
     cities = _cities(points, frame.users.to_numpy())
     figure, every = panels(1 + len(cities), 9.6, 3.1)
     paint: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": max(values.quantile(0.95), 1e-3)} if label else {}

@@ -67,11 +67,8 @@ def measure(shelf: Shelf, blend: Blend | None, held_out: HeldOut, ks: list[int])
         return found | {name: scorer(users, limits, longest)[0] for name, scorer in single.items()}
 
     blocks = _each_block(shelf, held_out, ranked)
-    return (
-        {name: _measured(shelf, held_out, _stacked([b[name] for b in blocks], -1), ks) for name in blocks[0]}
-        if blocks
-        else {}
-    )
+    names = blocks[0] if blocks else {}
+    return {name: _measured(shelf, held_out, _stacked([block[name] for block in blocks], -1), ks) for name in names}
 
 
 def _measured(shelf: Shelf, held_out: HeldOut, ranked: Array, ks: list[int]) -> Measured:

@@ -45,10 +45,8 @@ class Trials:
 
     def trial(self, config: Config, measure: str, seed: int) -> Trial:
         build = self.build(config)
-        config, key = (
-            config.model_copy(update={"seed": seed}),
-            self._key(config, OF_MEASURE[measure], [build.path, measure, seed]),
-        )
+        key = self._key(config, OF_MEASURE[measure], [build.path, measure, seed])
+        config = config.model_copy(update={"seed": seed})
         if saved := self._saved(key):
             return Trial(**saved)
         trial = _partitions(config, build) if measure == "partitions" else _lists(config, build, measure == "blend")

@@ -15,7 +15,7 @@ from ra_ngcf.config import Source
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import columns, delimited, files, values
 from ra_ngcf.lake import storage
-from ra_ngcf.lake.spark import fan_out
+from ra_ngcf.lake.frames import fan_out
 
 PROBLEM, RAW = "_problem", "_raw"
 

@@ -1,72 +1,21 @@
 """A model's parts as arrays, read with no JVM."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 from pyarrow.dataset import Expression, field, scalar
 from scipy import sparse
 
-from ra_ngcf import earth
 from ra_ngcf.arrays import Array
 from ra_ngcf.errors import UserError
 from ra_ngcf.histories import Histories, coordinates, index_in, ones
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Entry
 from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.locations import Locations
 from ra_ngcf.lake.schemas import FULL, SCHEMAS
-from ra_ngcf.neighbors.partitions import Partition, partitions
 from ra_ngcf.neighbors.similarity import LLR, NORMALISED
 from ra_ngcf.ranking.blend import Blend
 from ra_ngcf.ranking.shelf import Shelf, Stock, item_traits, restored_matrix
-
-
-@dataclass(frozen=True)
-class Locations:
-    """One view of `location_clusters`, in the order of their ids."""
-
-    table: pa.Table
-
-    @staticmethod
-    def gathered(histories: Histories) -> pa.Table:
-        """The locations that have users, each at the middle of their homes."""
-        users = histories.table.select(["location_id", "place_name"])
-        for axis, values in zip("xyz", earth.positions(histories.coordinates).T, strict=True):
-            users = users.append_column(axis, pa.array(values, from_pandas=True))
-        aggregates = [*((axis, "sum") for axis in "xyz"), ("place_name", "min"), ([], "count_all")]
-        found = (
-            users.filter(field("location_id").is_valid())
-            .group_by("location_id", use_threads=False)
-            .aggregate(aggregates)
-        )
-        found = found.sort_by("location_id")
-        middles = earth.coordinates(np.stack([found[f"{axis}_sum"].to_numpy() for axis in "xyz"], axis=1))
-        latitude, longitude = (pa.array(axis, from_pandas=True) for axis in middles.T)
-        names = [  # a grid cell's id means nothing to a reader
-            name or (earth.spelt(*middle) if ":" in id and not np.isnan(middle[0]) else None)
-            for id, name, middle in zip(
-                found["location_id"].to_pylist(), found["place_name_min"].to_pylist(), middles, strict=True
-            )
-        ]
-        columns = [found["location_id"], pa.array(names, pa.string()), latitude, longitude, found["count_all"]]
-        return pa.table(columns, ["location_id", "name", "latitude", "longitude", "users"])
-
-    @classmethod
-    def read(cls, folder: Folder, view: str) -> "Locations":
-        return cls(folder.read("location_clusters", where=field("view") == view).sort_by("location_id"))
-
-    @property
-    def clusters(self) -> Array:
-        """[locations, cluster and users]."""
-        return np.stack([self.table["cluster"].to_numpy(), self.table["users"].to_numpy()], axis=1)
-
-    def of(self, users: Histories) -> Array:
-        """Each user's row, or −1."""
-        return index_in(users.table["location_id"], self.table["location_id"])
-
-    def partitions(self, users: Histories, kind: str, seed: int) -> list[Partition]:
-        places = earth.positions(coordinates(self.table))
-        return partitions(kind, users.column("user_key"), self.of(users), self.clusters, places, seed)
 
 
 def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Shelf:
@@ -93,15 +42,11 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
     partition_rows, rows = np.unique(partition.astype(np.int64) << 32 | rows, return_inverse=True)
     if item_models:
         saved = item_models.folder.read_arrays(view.name)
-        traits, (favourites, regression) = (
-            saved["traits"],
-            (restored_matrix(n, saved) for n in ("favourites", "regression")),
-        )
+        traits = saved["traits"]
+        favourites, regression = (restored_matrix(name, saved) for name in ("favourites", "regression"))
     else:
-        traits, (favourites, regression) = (
-            item_traits(view.histories()),
-            (sparse.csr_array((n, size)) for n in (0, size)),
-        )
+        traits = item_traits(view.histories())
+        favourites, regression = sparse.csr_array((0, size)), sparse.csr_array((size, size))
     config = (item_models or view.build).config
     shelf = Shelf(
         item_ids=items["item_id"].combine_chunks(),
@@ -155,9 +100,8 @@ def save_ranker(folder: Folder, shelf: Shelf, blend: Blend) -> None:
 
 
 def load_ranker(folder: Folder) -> tuple[Shelf, Blend]:
-    return Shelf.restored(folder.read_arrays("shelf"), folder.read_json("shelf")), Blend.restored(
-        folder.read_json("blend")
-    )
+    shelf = Shelf.restored(folder.read_arrays("shelf"), folder.read_json("shelf"))
+    return shelf, Blend.restored(folder.read_json("blend"))
 
 
 def save_stock(folder: Folder, stock: Stock, eligible: str | None) -> None:

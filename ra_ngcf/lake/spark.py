@@ -1,4 +1,4 @@
-"""The Spark session, its Delta writes, and array work on its executors."""
+"""The Spark session: embedded, or on a cluster."""
 
 import atexit
 import logging
@@ -7,28 +7,18 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import pyarrow as pa
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.logger import PySparkLogger
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql import SparkSession
 
 import ra_ngcf
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake import jars, storage
-from ra_ngcf.lake.folder import Folder
-from ra_ngcf.lake.schemas import SCHEMAS
-
-Task = TypeVar("Task")
 
 EMBEDDED = "local[*]"
 SMALL_BYTES = 2**21  # of interactions. Below it the JVM's optimising compiler takes more time than it saves.
@@ -121,50 +111,6 @@ def _relay_errors(pipe: int) -> None:
         for line in lines:
             if "incubator modules" not in line:
                 os.write(2, line.encode())
-
-
-def read(spark: SparkSession, folder: Folder, table: str) -> DataFrame:
-    """A table that this attempt has just written, and whose files are therefore all in it."""
-    return spark.read.schema(from_arrow_schema(SCHEMAS[table])).parquet(storage.for_spark(str(folder / table), True))
-
-
-def conform(frame: DataFrame, table: str) -> DataFrame:
-    """The table's columns, in its types."""
-    return frame.select([F.col(field.name).cast(field.dataType) for field in from_arrow_schema(SCHEMAS[table])])
-
-
-def write(folder: Folder, tables: dict[str, DataFrame]) -> None:
-    """Write an attempt's own tables, side by side. Spark never commits to a shared one: it can lose a commit."""
-
-    def save(table: str) -> None:
-        conform(tables[table], table).write.format("delta").save(storage.for_spark((folder / table).location))
-
-    together(*(partial(save, table) for table in tables))
-
-
-def together(*jobs: Callable[[], Any]) -> list[Any]:
-    """Run Spark jobs side by side, so that one is planned while another runs."""
-    with ThreadPoolExecutor(len(jobs)) as threads:
-        return list(threads.map(lambda job: job(), jobs))
-
-
-def fan_out(
-    spark: SparkSession, work: Callable[[Task], Iterator[pa.Table]], tasks: Sequence[Task], schema: pa.Schema
-) -> DataFrame:
-    """The rows that `work` yields, with one Spark task for each of `tasks`."""
-
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for number in batch["id"].to_pylist():
-                for rows in work(tasks[number]):
-                    yield from rows.select(schema.names).cast(schema).to_batches(2**16)
-
-    return spark.range(len(tasks), numPartitions=max(1, len(tasks))).mapInArrow(run, from_arrow_schema(schema))
-
-
-def on_executors(spark: SparkSession, work: Callable[[Task], Any], tasks: Sequence[Task]) -> list[Any]:
-    """What `work` returns, with one Spark task for each of `tasks`."""
-    return spark.sparkContext.parallelize(tasks, len(tasks)).map(work).collect()
 
 
 def _locations(config: Config) -> list[str]:

@@ -70,13 +70,8 @@ def nearness(places: tuple, positions: Array, candidates: Array) -> tuple[Array,
     for user in range(users):
         for slot, item in enumerate(candidates[user]):
             x[slot], y[slot], z[slot] = positions[item]
-        least, first, second, third, which = (
-            result[0, user],
-            result[1, user],
-            result[2, user],
-            result[3, user],
-            nearest[user],
-        )
+        least, first, second, third = result[0, user], result[1, user], result[2, user], result[3, user]
+        which = nearest[user]
         least[:] = 1e9
         for at in range(offsets[user], offsets[user + 1]):
             place, weight = np.int32(items[at]), weights[at]

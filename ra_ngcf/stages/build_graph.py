@@ -18,7 +18,7 @@ from ra_ngcf.geography import homes, regions
 from ra_ngcf.geography.matrix import location_item_matrix
 from ra_ngcf.ingest import edges, facts, pairs
 from ra_ngcf.ingest.shares import Share, by_user
-from ra_ngcf.lake import spark as lake
+from ra_ngcf.lake import frames
 from ra_ngcf.lake.catalog import BUILD, Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import FULL, SPLITS, VIEWS, location_item_table
@@ -37,12 +37,9 @@ def build_graph(config: Config) -> Entry:
     ):
         advance("read the files")
         visits, listed = _filtered(inputs, config)
-        (visits, kind), items = lake.together(
-            partial(_split, visits, inputs, config), partial(_items, inputs, visits, config)
-        )
-        shares = by_user(
-            visits, listed, inputs.size, items.select(ITEM_SIDE), partial(_write_share, config, kind, folder)
-        )
+        (visits, kind), items = frames.together(*(partial(job, visits, inputs, config) for job in (_split, _items)))
+        write_share = partial(_write_share, config, kind, folder)
+        shares = by_user(visits, listed, inputs.size, items.select(ITEM_SIDE), write_share)
         region_edges = regions.edges(items)
         found = facts.of_pairs(shares, inputs.tallies, config) | facts.of_items(items, region_edges) | {"split": kind}
         for table in ("user_item_edges", "histories"):
@@ -51,14 +48,14 @@ def build_graph(config: Config) -> Entry:
         folder.append("item_region_edges", region_edges)
         advance("wrote the edge lists")
 
-        histories, indexed = lake.read(spark, folder, "histories"), lake.read(spark, folder, "items")
+        histories, indexed = frames.read(spark, folder, "histories"), frames.read(spark, folder, "items")
         matrices = {
             location_item_table(view): location_item_matrix(
                 histories.where(F.col("view") == view), indexed, found["mean_rating"][view], found["users"][view]
             )
             for view in VIEWS
         }
-        lake.write(folder, matrices | {"rejected_rows": inputs.rejected})
+        frames.write(folder, matrices | {"rejected_rows": inputs.rejected})
         advance("wrote the location-item matrix")
     entry = catalog.add(BUILD, folder, build_id, **found)
     _summarise(entry)
@@ -67,20 +64,15 @@ def build_graph(config: Config) -> Entry:
 
 def _write_share(config: Config, kind: str, folder: Folder, share: Share, items: pa.Table) -> dict[str, Any]:
     """On an executor: one range of users' edges and histories. Returns their part of the build's facts."""
-    found, keys = (
-        edges.collapse(share.visits, items["item_id"]),
-        (share.users["user_key"].to_numpy(), items["item_key"].to_numpy()),
-    )
+    keys = share.users["user_key"].to_numpy(), items["item_key"].to_numpy()
+    found = edges.collapse(share.visits, items["item_id"])
     found = edges.at_random(found, *keys, config.seed) if kind == "random" else found
     found = edges.sparser(found, *keys, config.split, config.seed)
     histories = {view: homes.histories(share, found, items, view) for view in VIEWS}
-    named = {name: share.users[name].take(found["user"]) for name in share.users.column_names} | {
-        "item_id": items["item_id"].take(found["item_index"]),
-        "split": pa.array(SPLITS).take(found["split"]),
-    }
-    folder.write_part(
-        "user_item_edges", share.name, [pa.table({name: found[name] for name in found.column_names} | named)]
-    )
+    columns = {name: found[name] for name in found.column_names}
+    columns |= {name: share.users[name].take(found["user"]) for name in share.users.column_names}
+    columns |= {"item_id": items["item_id"].take(found["item_index"]), "split": pa.array(SPLITS).take(found["split"])}
+    folder.write_part("user_item_edges", share.name, [pa.table(columns)])
     folder.write_part("histories", share.name, histories.values())
     return facts.of_share(found, histories, *keys)
 
@@ -107,7 +99,7 @@ def _locations(share: Share, items: pa.Table) -> dict[str, str]:
     return dict(zip(users["user_id"].to_pylist(), users["location_id"].to_pylist(), strict=True))
 
 
-def _items(inputs: Inputs, visits: DataFrame, config: Config) -> pa.Table:
+def _items(visits: DataFrame, inputs: Inputs, config: Config) -> pa.Table:
     items = inputs.items(visits)
     if config.filter.min_item_users > 1:
         items = items.filter(compute.is_in(items["item_id"], visits.select("item_id").distinct().toArrow()["item_id"]))

@@ -18,7 +18,7 @@ from ra_ngcf.histories import Histories, coordinates, index_in
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import BUILD, ITEM_MODELS, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
-from ra_ngcf.lake.models import Locations
+from ra_ngcf.lake.locations import Locations
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, TEST, VALIDATION, VIEWS
 from ra_ngcf.neighbors import clusters, ratings
 from ra_ngcf.neighbors.partitions import Partition
@@ -35,7 +35,8 @@ PAIRS_A_TASK = 5_000_000
 
 def build_item_models(config: Config, build_id: str | None = None, model_id: str | None = None) -> Entry:
     """They join the named model, else the build's newest, else start a model that has no graph vectors."""
-    from ra_ngcf.lake.spark import on_executors, session
+    from ra_ngcf.lake.frames import on_executors
+    from ra_ngcf.lake.spark import session
 
     catalog = Catalog(config)
     build = (

@@ -19,6 +19,7 @@ from ra_ngcf.lake import builds, models
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import new_id
+from ra_ngcf.lake.locations import Locations
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, SCHEMAS, TEST, VALIDATION
 from ra_ngcf.neighbors import correlogram
 from ra_ngcf.ranking.blend import Blend
@@ -47,7 +48,7 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
             build.details,
             vectors.details if vectors else None,
             full.regions(),
-            correlogram_of(full, models.Locations.read(item_models.folder, FULL).table),
+            correlogram_of(full, Locations.read(item_models.folder, FULL).table),
         )
         model.write_bytes("report.html", report.render(findings, shelf, about).encode())
         advance("wrote the report")

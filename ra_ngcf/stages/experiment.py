@@ -17,7 +17,7 @@ from ra_ngcf.export import as_csv
 from ra_ngcf.histories import coordinates
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.folder import Folder
-from ra_ngcf.lake.models import Locations
+from ra_ngcf.lake.locations import Locations
 from ra_ngcf.lake.schemas import FULL
 from ra_ngcf.neighbors import clusters
 from ra_ngcf.stages.evaluate import correlogram_of

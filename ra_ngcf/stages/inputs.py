@@ -15,7 +15,8 @@ from ra_ngcf.errors import UserError
 from ra_ngcf.geography import places, polygons, regions
 from ra_ngcf.ingest import clean, files
 from ra_ngcf.ingest.read import read
-from ra_ngcf.lake.spark import session, together
+from ra_ngcf.lake.frames import together
+from ra_ngcf.lake.spark import session
 
 USER_FILES = ("users", "scoring.users")
 

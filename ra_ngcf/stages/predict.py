@@ -14,7 +14,7 @@ from ra_ngcf.ingest import clean
 from ra_ngcf.ingest.read import read
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Catalog
-from ra_ngcf.lake.models import Locations
+from ra_ngcf.lake.locations import Locations
 from ra_ngcf.lake.schemas import FULL
 from ra_ngcf.lake.spark import session
 from ra_ngcf.neighbors import ratings
@@ -34,10 +34,8 @@ def predict(config: Config, path: str, output: Path | None) -> None:
     partitions = Locations.read(item_models.folder, FULL).partitions(
         histories, settings["partitioning"], item_models.config["seed"]
     )
-    users, items = (
-        index_in(pairs["user_id"], histories.table["user_id"]),
-        index_in(pairs["item_id"], view.items["item_id"]),
-    )
+    users = index_in(pairs["user_id"], histories.table["user_id"])
+    items = index_in(pairs["item_id"], view.items["item_id"])
     found = ratings.predict(settings["predictor"], histories.rated, partitions, users, items)
     table = pairs.append_column("prediction", pa.array(found.values.round(4)))
     table = table.append_column("covered", pa.array(found.covered & (users >= 0) & (items >= 0)))

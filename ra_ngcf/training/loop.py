@@ -103,10 +103,8 @@ class Trainer:
     def validate(self, validation: Validation) -> dict[str, float]:
         device = self.network.like.device
         users, items = self.objective.vectors(torch.from_numpy(validation.users).to(device))
-        bias, size = (
-            torch.from_numpy(self.objective.item_bias).to(device),
-            SCORES_AT_ONCE[device.type] // len(items) + 1,
-        )
+        bias = torch.from_numpy(self.objective.item_bias).to(device)
+        size = SCORES_AT_ONCE[device.type] // len(items) + 1
         lists = np.empty((len(users), min(VALIDATION_K, len(items))), np.int64)
         for start in range(0, len(users), size):
             block = slice(start, start + size)
