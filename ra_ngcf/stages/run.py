@@ -1,9 +1,12 @@
 """`run`: all five stages, in one Spark session."""
 
+import gc
 import time
 from collections.abc import Callable
 from datetime import date
 from typing import TypeVar
+
+import pyarrow as pa
 
 from ra_ngcf import console
 from ra_ngcf.config import Config
@@ -13,6 +16,7 @@ from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
 from ra_ngcf.stages.score import score
+from ra_ngcf.training import allocator
 
 Result = TypeVar("Result")
 
@@ -26,6 +30,9 @@ def run(config: Config, day: date) -> None:
     def timed(name: str, stage: Callable[[], Result]) -> Result:
         start = time.monotonic()
         result = stage()
+        gc.collect()
+        pa.default_memory_pool().release_unused()
+        allocator.release()
         seconds[name] = time.monotonic() - start
         return result
 

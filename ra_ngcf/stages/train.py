@@ -16,7 +16,7 @@ from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import BUILD, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, VIEWS
-from ra_ngcf.training import allocator, resources, shards
+from ra_ngcf.training import resources, shards
 from ra_ngcf.training.checkpoints import Checkpoints
 from ra_ngcf.training.loop import Trainer
 from ra_ngcf.training.team import Team
@@ -43,7 +43,6 @@ def train(config: Config, build_id: str | None = None) -> None:
         fits = {HOLDOUT: _fit(views[0], None, config, team, folder / VECTORS, checkpoints / HOLDOUT)}
         if config.train.refit:
             fits[FULL] = _fit(views[1], fits[HOLDOUT]["best_epoch"], config, team, folder / VECTORS, checkpoints / FULL)
-        allocator.release()
         team.wait("written")
         if team.rank:
             return
