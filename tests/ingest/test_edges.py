@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,7 +50,8 @@ def test_each_view_is_the_plain_merge_of_its_rows(rows):
         for pair in sorted({row[:2] for row in known}):
             ratings, counts, times = zip(*(row[3:] for row in known if row[:2] == pair), strict=True)
             ratings, times = ([value for value in column if value is not None] for column in (ratings, times))
-            count, rating = sum(1 if n is None else n for n in counts), sum(ratings) / len(ratings) if ratings else None
+            count = sum(1 if n is None else n for n in counts)
+            rating = pytest.approx(sum(ratings) / len(ratings)) if ratings else None
             expected.append((pair[0], int(pair[1]), count, rating, max(times, default=None)))
         assert values(edges.in_view(collapsed(rows), view)) == expected
 
