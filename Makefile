@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: setup s3 demo test check check-infra docs lock bench
 
-setup: .venv/.horovod .venv/.jars
+setup: .venv/.horovod .venv/.classes
 
 s3: .venv/.jars
 	$(BIN)/python -m ra_ngcf.lake.jars --s3
@@ -51,6 +51,10 @@ bench: setup .venv-peers/.ready
 
 .venv/.jars: .venv/.packages ra_ngcf/lake/jars.py ra_ngcf/lake/log4j2.properties
 	$(BIN)/python -m ra_ngcf.lake.jars
+	@touch $@
+
+.venv/.classes: .venv/.jars infra/setup/classes.sh
+	infra/setup/classes.sh $(CURDIR)/$(BIN)/python
 	@touch $@
 
 # RecBole needs a NumPy that LensKit refuses, so the peers have two environments.

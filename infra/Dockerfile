@@ -15,7 +15,7 @@ COPY infra/setup infra/setup
 COPY jobs jobs
 COPY ra_ngcf ra_ngcf
 # Set-up sizes the driver's heap for the machine that it runs on, which here is the builder.
-RUN UV_NO_CACHE=1 make setup s3 && rm .venv/lib/python*/site-packages/pyspark/conf/spark-defaults.conf \
+RUN UV_NO_CACHE=1 make setup s3 && sed -i /^spark.driver.memory/d .venv/lib/python*/site-packages/pyspark/conf/spark-defaults.conf \
     && useradd --create-home --uid 10001 recommender
 
 ENV PATH=/opt/ra-ngcf/.venv/bin:$PATH

@@ -90,7 +90,8 @@ def _configure_spark_submit() -> None:
     conf = Path(_find_spark_home(), "conf")
     conf.mkdir(exist_ok=True)
     shutil.copy(LOG_SETTINGS, conf)
-    (conf / "spark-defaults.conf").write_text(f"spark.driver.memory {default_heap()}\n")
+    if not (defaults := conf / "spark-defaults.conf").exists():
+        defaults.write_text(f"spark.driver.memory {default_heap()}\n")
 
 
 if __name__ == "__main__":
