@@ -58,7 +58,8 @@ def sizes():
         with tempfile.TemporaryDirectory() as folder:
             product = generated(folder, visits, "train.max_epochs=3")
             found = {"Spark, CSV to Delta": watched([*PLAIN_SPARK, "copy", f"{folder}/visits.csv", f"{folder}/copy"])}
-            found |= {stage: product(stage) for stage in STAGES}
+            found |= {command: product(command) for command in (*STAGES, "run")}
+            found["recommend USER"] = product("recommend", "user-1")
             found["recommend --near"] = product("recommend", "--near", "41.88,-87.72")
             facts, fits = (product.catalog.latest(kind).details for kind in ("build", "vectors"))
             found["an epoch of full"] = min(point["seconds"] for point in fits["fits"]["full"]["curve"])

@@ -11,7 +11,7 @@ from ra_ngcf.ranking.audience import Audience
 from ra_ngcf.ranking.retrieval import Limits
 from ra_ngcf.ranking.shelf import TRAITS, from_lists
 
-FROM_GRAPH, FROM_ITEMS, FROM_LOCATION = 150, 100, 20
+FROM_GRAPH, FROM_ITEMS, FROM_LOCATION = 170, 100, 20
 LEADERS = 25  # a user's best candidates, whose own neighbours are a second hop from the history
 # Standardised over each user's candidates, so that weights carry from `holdout` to `full`.
 RELATIVE = (
@@ -107,10 +107,11 @@ def gather(users: Audience, limits: Limits, k: int) -> Candidates:
 def _retrieve(users: Audience, limits: Limits, k: int) -> Array:
     """The union of several signals' best, which holds k items whenever the filters leave that many."""
     dense = scorers.graph if users.shelf.vectors.size else scorers.popularity
-    found = dense(users, limits, FROM_GRAPH + k)[0]
+    size = max(FROM_GRAPH, 2 * k)  # the same for most k, so that a short list is the start of a longer one
+    found = dense(users, limits, size)[0]
     if len(cold := np.flatnonzero(~users.warm & users.placed)):
         few = Audience(users.shelf, users.histories.take(cold))
-        found[cold] = scorers.nearby(few, limits.among(cold), FROM_GRAPH + k)[0]
+        found[cold] = scorers.nearby(few, limits.among(cold), size)[0]
     others = [scorers.item_item(users, limits, FROM_ITEMS)[0], scorers.location(users, limits, FROM_LOCATION)[0]]
     items = np.sort(np.concatenate([found, *others], axis=1), axis=1)
     items[:, 1:][items[:, 1:] == items[:, :-1]] = -1

@@ -88,6 +88,9 @@ class TestEveryScorer:
         shelf, blend, users = world
         assert np.array_equal(ranked(name, shelf, blend, users.take(slice(7, 9))), ranked(name, *world)[7:9])
 
+    def test_a_short_list_is_the_start_of_a_longer_one(self, world, name):
+        assert np.array_equal(ranked(name, *world, k=50)[:, :K], ranked(name, *world))
+
     def test_the_same_after_saving_and_loading(self, world, name, tmp_path):
         shelf, blend, users = world
         models.save_ranker(Folder(str(tmp_path)), shelf, blend)
