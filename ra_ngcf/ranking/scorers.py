@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ra_ngcf import earth
 from ra_ngcf.arrays import Array, all_scores
 from ra_ngcf.ranking.audience import Audience
 from ra_ngcf.ranking.retrieval import Found, Limits, best_of_product, best_of_tiles
@@ -34,15 +33,15 @@ def location(users: Audience, limits: Limits, size: int) -> Found:
 
 
 def nearby(users: Audience, limits: Limits, size: int) -> Found:
-    """Popular near home. With no home, popular."""
+    """Popular near home: by (1 + users)² / (1 + km² / 25). With no home, popular.
+
+    Minus its reciprocal has the same order, and is one matrix product, as km² is 2·(radius² − home·place).
+    """
     homes, shelf = np.nan_to_num(users.homes), users.shelf
-    squared_radius = np.where(homes.any(axis=1), earth.RADIUS_KM**2, 0)[:, None]
-
-    def tile(part: slice) -> Array:
-        squared_km = 2 * (squared_radius - homes @ shelf.finite_positions[part].T)
-        return -0.5 * np.log1p(squared_km.astype(np.float32).clip(min=0) / 25)
-
-    return best_of_tiles(tile, shelf.popularity, limits, size)
+    left = np.column_stack([2 * homes, -25 - 2 * np.square(homes).sum(axis=1)])
+    right = np.column_stack([np.nan_to_num(shelf.positions), np.ones(len(shelf))])
+    right *= np.exp(-2 * shelf.popularity)[:, None]
+    return best_of_tiles(lambda part: left @ right[part].T, np.zeros(len(shelf)), limits, size)
 
 
 def popularity(users: Audience, limits: Limits, size: int) -> Found:

@@ -97,6 +97,14 @@ class TestEveryScorer:
         assert np.array_equal(ranked(name, *models.load_ranker(Folder(str(tmp_path))), users), ranked(name, *world))
 
 
+def test_nearby_weighs_popularity_against_distance(world):
+    shelf, _, users = world
+    km = np.linalg.norm(Audience(shelf, users).homes[:-1, None] - shelf.positions, axis=-1)
+    expected = np.exp(shelf.popularity) / np.sqrt(1 + km**2 / 25)
+    found = np.take_along_axis(expected, ranked("nearby", *world, exclude_seen=False)[:-1], axis=1)
+    np.testing.assert_allclose(found, -np.sort(-expected)[:, :K], rtol=1e-5)
+
+
 def test_a_long_list_is_full(world):
     assert (ranked("blend", *world, k=400) >= 0).all()
 
