@@ -14,7 +14,7 @@ from pyarrow.dataset import field
 from ra_ngcf import config_file
 from ra_ngcf.config import MAX_K, Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake.catalog import SCORING, Catalog, Entry
+from ra_ngcf.lake.catalog import BUILD, SCORING, Catalog, Entry
 from ra_ngcf.lake.schemas import FULL, SCHEMAS
 
 if TYPE_CHECKING:  # numba and SciPy take most of a second to import, and a stored list needs neither
@@ -32,6 +32,7 @@ class Recommendation:
     source: str
     reason: str
     run_date: date | None = None  # None where ranked on the spot
+    name: str | None = None  # from the item file, as of the latest build
 
 
 class Recommender:
@@ -41,9 +42,9 @@ class Recommender:
         self.config = config if isinstance(config, Config) else config_file.load(config, overrides)
         self._catalog = Catalog(self.config)
 
-    def latest(self, user_id: str) -> list[Recommendation]:
+    def latest(self, user_id: str | int) -> list[Recommendation]:
         """The user's list of the newest run date. A date that was scored for other users only is passed over."""
-        lake = self._catalog.lake
+        lake, user_id = self._catalog.lake, str(user_id)
         if not lake.has_table("recommendations"):
             raise UserError(f"{lake} has no recommendations yet. `ra-ngcf score` makes them.")
         partial = {run.details["run_date"]: run.config["scoring"]["users"] for run in self._catalog.all(SCORING)}
@@ -52,7 +53,7 @@ class Recommender:
                 "recommendations", where=(field("run_date") == date.fromisoformat(day)) & (field("user_id") == user_id)
             )
             if len(rows):
-                return _recommendations(rows.drop_columns("model_id").sort_by("rank"))
+                return self._named(rows.drop_columns("model_id").sort_by("rank"))
             if not partial.get(day):
                 break
         raise UserError(
@@ -62,8 +63,8 @@ class Recommender:
 
     def rank(
         self,
-        user_id: str | None = None,
-        visited: Sequence[str] = (),
+        user_id: str | int | None = None,
+        visited: Sequence[str | int] = (),
         near: tuple[float, float] | None = None,
         k: int | None = None,
     ) -> list[Recommendation]:
@@ -82,7 +83,8 @@ class Recommender:
         if k is not None and not 1 <= k <= MAX_K:
             raise UserError(f"k must be from 1 to {MAX_K}, not {k}.")
         (shelf, blend), settings = self._ranker, self.config.scoring.model_copy(update={"k": k} if k else {})
-        user = self._profile(user_id, [visited] if isinstance(visited, str) else visited, near)
+        items = [visited] if isinstance(visited, str) else list(map(str, visited))
+        user = self._profile("" if user_id is None else str(user_id), items, near)
         histories = Histories(pa.Table.from_pylist([user], SCHEMAS["histories"]), len(shelf), shelf.liked_from)
         parents: tuple[Entry | None, Entry | None] = (
             self._catalog.parents(self._model) if user["user_key"] else (None, None)
@@ -91,11 +93,11 @@ class Recommender:
         if near and not settings.max_distance_km:
             close = lists.recommend(users, blend, settings.model_copy(update={"max_distance_km": NEAR_KM}))
             if len(close) == settings.k:
-                return _recommendations(close)
-        return _recommendations(lists.recommend(users, blend, settings))
+                return self._named(close)
+        return self._named(lists.recommend(users, blend, settings))
 
-    def knows(self, item_id: str) -> bool:
-        return self._ranker[0].item_ids.index(item_id).as_py() >= 0
+    def knows(self, item_id: str | int) -> bool:
+        return self._ranker[0].item_ids.index(str(item_id)).as_py() >= 0
 
     @cached_property
     def _model(self) -> Entry:
@@ -113,11 +115,11 @@ class Recommender:
             raise UserError("scoring.eligible has changed since the last scoring. Run `ra-ngcf score` to apply it.")
         return shelf, blend
 
-    def _profile(self, user_id: str | None, visited: Sequence[str], near: tuple[float, float] | None) -> dict[str, Any]:
+    def _profile(self, user_id: str, visited: Sequence[str], near: tuple[float, float] | None) -> dict[str, Any]:
         """A row of `histories`: the build's for this user, with the visits and the place that were given."""
         shelf, build = self._ranker[0], self._catalog.build_of(self._model).folder
-        user: dict[str, Any] = {"user_id": user_id or "", "user_key": 0, "visits": []}
-        own = (field("view") == FULL) & (field("user_id") == (user_id or ""))
+        user: dict[str, Any] = {"user_id": user_id, "user_key": 0, "visits": []}
+        own = (field("view") == FULL) & (field("user_id") == user_id)
         for key in build.read("histories", ["user_key"], own)["user_key"].to_pylist():
             user = build.read("histories", where=own & (field("user_key") == key)).to_pylist()[0]
         items = [shelf.item_ids.index(item).as_py() for item in visited]
@@ -131,6 +133,10 @@ class Recommender:
             user |= {"latitude": home[0], "longitude": home[1], "location_id": None}
         return user | {"visits": [visits[item] for item in sorted(visits)]}
 
-
-def _recommendations(rows: pa.Table) -> list[Recommendation]:
-    return [Recommendation(**row) for row in rows.drop_columns("user_id").to_pylist()]
+    def _named(self, rows: pa.Table) -> list[Recommendation]:
+        listed = field("item_id").isin(rows["item_id"].combine_chunks())
+        items = self._catalog.latest(BUILD).folder.read("items", ["item_id", "name"], listed)
+        names = dict(zip(*items.to_pydict().values(), strict=True))
+        return [
+            Recommendation(**row, name=names.get(row["item_id"])) for row in rows.drop_columns("user_id").to_pylist()
+        ]

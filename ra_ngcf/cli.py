@@ -193,8 +193,10 @@ def recommend(
         raise UserError("Name a user, or give --visited or --near.")
     if as_json:
         return print(json.dumps([dataclasses.asdict(each) for each in found], default=str, indent=2))
-    rows = [[each.rank, each.item_id, each.score, each.source, each.reason] for each in found]
-    console.table(title, ["rank", "item_id", "score", "source", "reason"], rows)
+    if not found:
+        return console.out.print("No item passes the scoring filters.")
+    shown = ["rank", "item_id", *(["name"] if any(each.name for each in found) else []), "score", "source", "reason"]
+    console.table(title, shown, [[getattr(each, column) for column in shown] for each in found])
 
 
 def _point(text: str | None) -> tuple[float, float] | None:

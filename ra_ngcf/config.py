@@ -74,6 +74,13 @@ class Interactions(Source):
     timestamp_format: str | None = None
     """A Spark datetime pattern such as `dd/MM/yyyy HH:mm`. Epoch numbers and ISO 8601 need none."""
 
+    @model_validator(mode="after")
+    def _pattern_is_sparks(self) -> Self:
+        letters = set("".join((self.timestamp_format or "").split("'")[::2]))
+        if letters & set("%Y") or ("d" if letters.isdisjoint("ML") else "D") in letters:
+            raise ValueError("timestamp_format spells a date as dd.MM.yyyy HH:mm:ss does, and the case matters")
+        return self
+
 
 class Items(Source):
     """Where the items are."""
@@ -262,7 +269,7 @@ class Scoring(Section):
     max_distance_km: float | None = Field(default=None, gt=0)
     """Only items known to be this near the user's home. Users with no known home have no limit."""
     exclude_seen: bool = True
-    """Turn off for reorders."""
+    """Turn off for [reorders](scoring.md#reorders)."""
     users: Users | None = None
     """Score only the users in this file."""
     max_shrink: float = Field(default=0.2, ge=0, le=1)

@@ -41,6 +41,7 @@ def test_overrides(file):
     [
         ("scoring.max_distance=3", "did you mean scoring.max_distance_km"),
         ("itmes.path=x", "did you mean items"),
+        *((f"interactions.timestamp_format={bad}", "dd.MM.yyyy") for bad in ("DD.MM.yyyy", "dd/mm/yyyy", "d.M.YYYY")),
         ("scoring.k=1001", "less than or equal to 1000"),
         ("regions.cell_meters=[1,2,3,4,5,6,7,8,9]", "at most 8"),
         ("model.operator=printed", "one region level"),

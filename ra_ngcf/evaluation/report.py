@@ -18,7 +18,7 @@ from ra_ngcf.ranking.signals import SIGNALS
 
 SHOWN = 8
 SCORERS = {
-    BLEND: "Blend (what is delivered)",
+    BLEND: "Blend",
     "ra_ngcf": "RA-NGCF",
     "ngcf": "NGCF",
     "lightgcn": "LightGCN",

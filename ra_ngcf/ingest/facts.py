@@ -19,12 +19,14 @@ from ra_ngcf.lake.schemas import FULL, SPLITS, TRAIN, VIEWS
 SCALE_ENDS = (0.01, 0.99)  # quantiles of the ratings, so that a stray 50 does not stretch a scale of 5
 
 
-def of_share(edges: pa.Table, histories: dict[str, pa.Table], user_keys: Array, item_keys: Array) -> dict[str, Any]:
+def of_share(edges: pa.Table, histories: dict[str, pa.Table], user_keys: Array, items: pa.Table) -> dict[str, Any]:
     """`counts` add up over the shares, as do each view's `ratings`, which are value → pairs."""
     user, item, split, rows = (edges[name].to_numpy() for name in ("user", "item_index", "split", "rows"))
+    item_keys, listed = items["item_key"].to_numpy(), items["listed"].to_numpy()
     bits = [edges[name].fill_null(np.inf).to_numpy().view(np.int64) for name in ("rating", "holdout_rating")]
     counts = dict(zip(SPLITS, np.bincount(split, minlength=len(SPLITS)).tolist(), strict=True)) | {
         "rows": int(rows.sum()),
+        "of listed items": int(listed[item].sum()),
         "checksum": int((scramble(user_keys[user], item_keys[item], split, *bits) >> 32).sum()),
         "all users": len(histories[FULL]),
         "located users": len(histories[FULL]["location_id"].drop_null()),
@@ -47,6 +49,10 @@ def of_pairs(shares: list[dict[str, Any]], tallies: dict[str, Tally], config: Co
             ratings[view].update(share["ratings"][view])
     if not counts[TRAIN]:
         raise UserError(f"No train row of {config.interactions.path} is left. Check its split column and the filters.")
+    if config.items and not counts["of listed items"]:
+        raise UserError(
+            f"No item of {config.interactions.path} is in {config.items.path}. Check each one's item_id column."
+        )
     tally, used = tallies["interactions"], sum(counts[split] for split in SPLITS)
     rejected, given = sum(tally.rejected.values()), config.ratings.liked_from
     liked = {view: _liked_from(ratings[view]) if given is None else given for view in VIEWS}

@@ -39,15 +39,18 @@ class Audience:
         return thinned(self.histories.matrix(where=~self.histories.positive), LONGEST_HISTORY)
 
     @cached_property
-    def emphasis(self) -> sparse.csr_array:
-        """Liked items, weighted up where they were visited again and down where it was long before the last visit."""
-        histories = self.histories
-        days, rows = histories.field("day"), rows_of(histories.seen.indptr)
+    def recency(self) -> Array:
+        """A weight for each visit, which falls from 1 with the time from it to the user's last."""
+        days, rows = self.histories.field("day"), rows_of(self.histories.seen.indptr)
         last = np.full(len(self), np.nan, np.float32)
         np.fmax.at(last, rows, days)
-        recency = np.nan_to_num(np.sqrt(1 + (last[rows] - days) / 7) ** -1, nan=1)
-        repeats = 1 + np.log(np.maximum(histories.field("count"), 1))
-        return thinned(histories.matrix(recency * repeats, histories.positive), LONGEST_HISTORY)
+        return np.nan_to_num(np.sqrt(1 + (last[rows] - days) / 7) ** -1, nan=1)
+
+    @cached_property
+    def emphasis(self) -> sparse.csr_array:
+        """Liked items, weighted up where they were visited again and down where it was long ago."""
+        repeats = 1 + np.log(np.maximum(self.histories.field("count"), 1))
+        return thinned(self.histories.matrix(self.recency * repeats, self.histories.positive), LONGEST_HISTORY)
 
     @cached_property
     def places(self) -> sparse.csr_array:

@@ -14,6 +14,7 @@ from ra_ngcf.histories import Histories
 from ra_ngcf.ranking import signals
 from ra_ngcf.ranking.audience import Audience
 from ra_ngcf.ranking.blend import COLD, Blend, blended
+from ra_ngcf.ranking.reorders import with_reorders
 from ra_ngcf.ranking.retrieval import Limits
 from ra_ngcf.ranking.shelf import Shelf
 from ra_ngcf.ranking.signals import SIGNALS, Candidates
@@ -42,7 +43,7 @@ REASONS = {
 class Lists:
     candidates: Candidates
     slots: Array  # [users, k] places among the candidates, best first
-    scores: Array  # [users, k]
+    scores: Array  # [users, candidates]
 
     def at(self, values: Array) -> Array:
         """[..., users, candidates] → [..., users, k]."""
@@ -73,14 +74,22 @@ def rank(users: Audience, blend: Blend, allowed: Limits, k: int) -> Lists:
     scores[~users.warm] = np.tensordot(COLD, candidates.signals[:, ~users.warm], 1)
     scores[candidates.items < 0] = -np.inf
     slots = np.argsort(-scores, axis=1, kind="stable")[:, :k]  # candidates are in item order, so ties are too
-    return Lists(candidates, slots, np.take_along_axis(scores, slots, axis=1))
+    return Lists(candidates, slots, scores)
 
 
 def recommend(users: Audience, blend: Blend, settings: Scoring) -> pa.Table:
     """`user_id, rank, item_id, score, source, reason`."""
-    shelf, lists = users.shelf, rank(users, blend, limits(users, settings), settings.k)
-    rows, ranks = np.nonzero(lists.items >= 0)
-    items = lists.items[rows, ranks]
+    unseen = limits(users, settings.model_copy(update={"exclude_seen": True}))
+    shelf, lists = users.shelf, rank(users, blend, unseen, settings.k)
+    listed = np.nonzero(lists.items >= 0)
+    scores, reasons = lists.at(lists.scores)[listed].astype(np.float64), _reasons(users, blend, lists, listed)
+    if not settings.exclude_seen:
+        scores -= np.logaddexp.reduce(lists.scores, axis=1)[listed[0]]
+    found = pa.table({"row": listed[0], "item": lists.items[listed], "score": scores, "reason": reasons})
+    if not settings.exclude_seen:
+        found = with_reorders(found, users, limits(users, settings), settings.k)
+    rows, items = found["row"].to_numpy(), found["item"].to_numpy()
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
     conditions = [
         shelf.popularity[items] == 0,
         (users.trained & users.warm)[rows],
@@ -93,11 +102,11 @@ def recommend(users: Audience, blend: Blend, settings: Scoring) -> pa.Table:
             "user_id": users.histories.table["user_id"].take(rows),
             "rank": (ranks + 1).astype(np.int32),
             "item_id": shelf.item_ids.take(items),
-            "score": lists.scores[rows, ranks].astype(np.float64),
+            "score": found["score"],
             "source": sources,
-            "reason": _reasons(users, blend, lists, (rows, ranks)),
+            "reason": found["reason"],
         }
-    )
+    ).filter(ranks < settings.k)
 
 
 def _reasons(users: Audience, blend: Blend, lists: Lists, listed: tuple[Array, Array]) -> pa.Array:
@@ -113,7 +122,7 @@ def _reasons(users: Audience, blend: Blend, lists: Lists, listed: tuple[Array, A
     near = lists.at(found.signals[SIGNALS.index("km_to_nearest_place")])[listed] < np.log(5) / 2
     strengths[1:4][np.stack([item < 0, (place < 0) | ~near, location < 0])] = -np.inf
     strengths[4:][strengths[4:] <= 0] = -np.inf
-    strengths[0, item >= 0] = -np.inf  # anything personal says more than "popular"
+    strengths[np.ix_([0, 4, 5], item >= 0)] = -np.inf  # a reason that names something says more
     choice = strengths.argmax(axis=0)
 
     named_item = pa.array(np.where(choice == 1, item, place), mask=~np.isin(choice, (1, 2)))

@@ -24,7 +24,8 @@ from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import FULL, SPLITS, VIEWS, location_item_table
 from ra_ngcf.stages.inputs import Inputs, read_inputs
 
-ITEM_SIDE = ("item_id", "item_key", *homes.PLACE)
+ITEM_SIDE = ("item_id", "item_key", "listed", *homes.PLACE)
+NO_PLACES = "none. To use places, give the items a latitude and longitude or a postal_code, under items.columns"
 
 
 def build_graph(config: Config) -> Entry:
@@ -74,7 +75,7 @@ def _write_share(config: Config, kind: str, folder: Folder, share: Share, items:
     columns |= {"item_id": items["item_id"].take(found["item_index"]), "split": pa.array(SPLITS).take(found["split"])}
     folder.write_part("user_item_edges", share.name, [pa.table(columns)])
     folder.write_part("histories", share.name, histories.values())
-    return facts.of_share(found, histories, *keys)
+    return facts.of_share(found, histories, keys[0], items)
 
 
 def _filtered(inputs: Inputs, config: Config) -> tuple[DataFrame, DataFrame | None]:
@@ -134,8 +135,8 @@ def _summarise(entry: Entry) -> None:
         "split": f"{found['split']}: " + ", ".join(f"{count:,} {split}" for split, count in found["pairs"].items()),
         "users": f"{found['all_users']:,}, {found['located_users'] / found['all_users']:.1%} with a location",
         "items": f"{found['items']:,}, {found['items_in_region'] / found['items']:.1%} with a region",
-        "regions": f"{found['regions']:,}",
+        "regions": f"{found['regions']:,}" if found["regions"] else NO_PLACES,
     }
     if found["mean_rating"][FULL] is not None:
-        lines["positives"] = f"ratings from {found['liked_from'][FULL]:.4g}"
+        lines["positives"] = f"ratings of {found['liked_from'][FULL]:.4g} and up, and visits with no rating"
     console.facts(f"Built {entry.build_id}", lines | {"written to": entry.folder})

@@ -33,11 +33,7 @@ def demo(folder: Path, overrides: list[str], day: date) -> None:
 
     catalog = Catalog(config)
     model = catalog.serving()
-    items = catalog.build_of(model).folder.read("items").to_pydict()
-    names = dict(zip(items["item_id"], items["name"], strict=True))
-    rows = [
-        [each.rank, each.item_id, names[each.item_id], each.reason] for each in Recommender(config).latest(USER)[:10]
-    ]
+    rows = [[each.rank, each.item_id, each.name, each.reason] for each in Recommender(config).latest(USER)[:10]]
     console.table(f"The first ten for {USER}", ["rank", "item", "name", "reason"], rows)
     own = (field("model_id") == model.model_id) & (field("split") == "test")
     found = {

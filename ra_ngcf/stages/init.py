@@ -92,6 +92,8 @@ def _section(role: str, path: str, source: Source, names: list[str]) -> str:
             lines.append(
                 f"    {ours}: FILL_IN  # with no header, replace `columns` with names: [each, column, in, order]"
             )
+    if absent := [ours for ours in source.optional if not columns.candidates(ours, names, source)]:
+        lines.append(f"    # Not found, and used if you name them here: {', '.join(absent)}")
     return "\n".join(lines) + "\n"
 
 

@@ -47,6 +47,13 @@ def test_bayesian_averages_of_a_worked_example(project):
     assert set(project.table("user_item_edges").user_id) == {"a", "b"}
 
 
+def test_an_item_file_with_none_of_the_visited_items_is_refused(project):
+    project.write("items.csv", [("item_id", "zip"), ("Café X", "02210")])
+    project.configure(items={"path": "items.csv"}).write("visits.csv", [("user_id", "item_id", "rating"), *RATINGS])
+    with pytest.raises(UserError, match=r"No item of .*visits.csv is in .*items.csv"):
+        build_graph(project.config())
+
+
 def test_awkward_places(project):
     items = [("twice", 41.9, -87.7, ""), ("twice", 41.8, -87.6, ""), ("twice", "", "", ""), ("null island", 0, 0, "")]
     items += [("mexican", 22.15, -100.98, "78280"), ("by code", "", "", "2210"), ("no centroid", "", "", "00001")]

@@ -64,6 +64,8 @@ def test_recommend(published):
     cities = pd.read_csv(published.folder / "shops.csv").set_index("item_id").city
     stored = published.table("recommendations").query("user_id == 'user-1'").sort_values("rank").item_id.tolist()
     assert [row["item_id"] for row in recommend("user-1")] == stored
+    names = pd.read_csv(published.folder / "shops.csv").set_index("item_id")["name"]
+    assert [row["name"] for row in recommend("user-1")] == names[stored].tolist()
     assert [each.item_id for each in Recommender(published.file).rank("user-1")] == stored  # one scoring path
     for user in ([], ["user-1"]):
         assert {cities[row["item_id"]] for row in recommend(*user, "--near", "55.93,-3.19")} == {"Edinburgh"}

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -5,6 +8,7 @@ from ra_ngcf import earth
 from ra_ngcf.api import Recommender
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import measure
+from ra_ngcf.lake import models
 from ra_ngcf.lake.catalog import EVALUATION, VECTORS
 from ra_ngcf.ranking.blend import PRIOR, Blend
 from ra_ngcf.stages.build_graph import build_graph
@@ -73,6 +77,32 @@ def test_fresh_visits_new_users_and_new_items(copy):
     assert Recommender(copy.config("users.path=users.csv")).knows("opening")
 
 
+def test_reorders_put_favourites_first_and_dislikes_last(copy):
+    shops = pd.read_csv(copy.folder / "shops.csv").query("city == 'Phoenix'")
+    (favourite, old, once, disliked), closed = (
+        shops.query("is_open == 1").item_id[:4],
+        shops.query("is_open == 0").item_id,
+    )
+    visits = [(favourite, "2026-01-02")] * 5 + [(old, "2024-01-01")] * 6 + [(closed.iloc[0], "2026-01-02")] * 9
+    rated = [("regular", *visit, "") for visit in [*visits, (once, "2026-01-02")]] + [
+        ("regular", disliked, "2026-01-02", 1)
+    ]
+    shelf, blend = models.load_ranker(copy.catalog.published().folder)
+    models.save_ranker(copy.catalog.published().folder, replace(shelf, liked_from=3), blend)
+    copy.write("visits.csv", [("user_id", "item_id", "timestamp", "rating"), *rated])
+    copy.write("users.csv", [("user_id", "zip"), ("no visit", "60614")])
+    settings = ("scoring.exclude_seen=false", "scoring.max_shrink=1", "scoring.k=1000", "users.path=users.csv")
+    score(copy.config(*settings), SECOND)
+
+    rows = copy.lists(SECOND)
+    own = rows.query("user_id == 'regular'").set_index("item_id")
+    assert own.index[own.reason == "visited before"].tolist() == [favourite, once, old, disliked]
+    assert own["rank"][[favourite, disliked]].tolist() == [1, len(own)]
+    assert own.index.is_unique
+    chances = np.exp(rows[rows.reason != "visited before"].score).groupby(rows.user_id).sum()
+    assert chances.to_dict() == pytest.approx({"regular": 4 / 22, "no visit": 1}, rel=1e-4)
+
+
 def test_a_subset_of_users_within_a_distance(copy):
     shops = pd.read_csv(copy.folder / "shops.csv").set_index("item_id")
     home = shops.iloc[0][["latitude", "longitude"]].to_numpy(float)
@@ -131,4 +161,7 @@ def test_tiny_data_with_awkward_ids(project):
         "7": set(ids[:10]) - {"j"},
     }
     assert len(rows) == 23
-    assert [each.rank for each in Recommender(project.file).latest("x'; --")] == [1, 2, 3, 4, 5]
+    recommender = Recommender(project.file)
+    assert [each.rank for each in recommender.latest("x'; --")] == [1, 2, 3, 4, 5]
+    assert recommender.latest(7) == recommender.latest("7") != recommender.latest("007")
+    assert {each.item_id for each in recommender.rank(7, visited=[7])} == set(ids[:10]) - {"j", "7"}
