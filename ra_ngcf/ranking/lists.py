@@ -109,7 +109,7 @@ def recommend(users: Audience, blend: Blend, settings: Scoring) -> pa.Table:
     ).filter(ranks < settings.k)
 
 
-def _reasons(users: Audience, blend: Blend, lists: Lists, listed: tuple[Array, Array]) -> pa.Array:
+def _reasons(users: Audience, blend: Blend, lists: Lists, listed: tuple[Array, ...]) -> pa.Array:
     """Of the reasons that have evidence, the one whose signals raised the score most."""
     shelf, found = users.shelf, lists.candidates
     values = lists.at(found.signals)[:, listed[0], listed[1]]
@@ -122,7 +122,7 @@ def _reasons(users: Audience, blend: Blend, lists: Lists, listed: tuple[Array, A
     near = lists.at(found.signals[SIGNALS.index("km_to_nearest_place")])[listed] < np.log(5) / 2
     strengths[1:4][np.stack([item < 0, (place < 0) | ~near, location < 0])] = -np.inf
     strengths[4:][strengths[4:] <= 0] = -np.inf
-    strengths[np.ix_([0, 4, 5], item >= 0)] = -np.inf  # a reason that names something says more
+    strengths[0, item >= 0] = strengths[4:, item >= 0] = -np.inf  # a reason that names something says more
     choice = strengths.argmax(axis=0)
 
     named_item = pa.array(np.where(choice == 1, item, place), mask=~np.isin(choice, (1, 2)))
