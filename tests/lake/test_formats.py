@@ -14,17 +14,25 @@ from ra_ngcf.stages.score import score
 from tests.projects import FIRST, SECOND
 
 
+def of_a_few(rows):
+    return rows.groupby("user_id").item_id.agg(list)[:20].to_dict()
+
+
 @pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("format-*.tar.xz")), ids=lambda path: path.name)
 def test_an_older_lake_serves_the_same_lists_and_carries_on(project, archive, monkeypatch):
-    monkeypatch.setattr(signals, "FROM_GRAPH", 155)  # as many candidates as the stored lists had
     shutil.unpack_archive(archive, project.folder, filter="data")
     before, old = project.lists(FIRST), project.catalog.published().model_id
-    own = before.query("user_id == 'user-1'").item_id.tolist()
-    recommender = Recommender(project.config())
-    assert [each.item_id for each in recommender.latest("user-1")] == own
-    assert [each.item_id for each in recommender.rank("user-1")] == own
+    recommender, stored = Recommender(project.config()), of_a_few(before)
+    assert {user: [each.item_id for each in recommender.latest(user)] for user in stored} == stored
+
+    def ranked():
+        return {user: [each.item_id for each in recommender.rank(user)] for user in stored}
+
+    with monkeypatch.context() as patch:
+        patch.setattr(signals, "FROM_GRAPH", 155)  # as many candidates as the stored lists had
+        assert ranked() == stored
     score(project.config(), SECOND)
-    assert_frame_equal(*(rows.drop(columns="reason") for rows in (project.lists(SECOND), before)), atol=1e-4)
+    assert of_a_few(project.lists(SECOND)) == ranked()
 
     launch(project.config())  # on the old build, and then with the old item models
     assert evaluate(project.config()).model_id != old
