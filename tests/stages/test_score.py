@@ -163,5 +163,7 @@ def test_tiny_data_with_awkward_ids(project):
     assert len(rows) == 23
     recommender = Recommender(project.file)
     assert [each.rank for each in recommender.latest("x'; --")] == [1, 2, 3, 4, 5]
+    reordering = Recommender(project.file, ["scoring.exclude_seen=false"])
+    assert {each.item_id for each in reordering.rank("has seen it all")} == set(ids[:10])
     assert recommender.latest(7) == recommender.latest("7") != recommender.latest("007")
     assert {each.item_id for each in recommender.rank(7, visited=[7])} == set(ids[:10]) - {"j", "7"}
