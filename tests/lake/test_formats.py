@@ -5,9 +5,13 @@ from pathlib import Path
 
 import pytest
 from pandas.testing import assert_frame_equal
+from pyarrow.dataset import scalar
 
 from ra_ngcf.api import Recommender
-from ra_ngcf.ranking import signals
+from ra_ngcf.lake import models
+from ra_ngcf.lake.builds import View
+from ra_ngcf.ranking import lists, signals
+from ra_ngcf.ranking.audience import Audience
 from ra_ngcf.stages.evaluate import evaluate
 from ra_ngcf.stages.launch import launch
 from ra_ngcf.stages.score import score
@@ -31,6 +35,12 @@ def test_an_older_lake_serves_the_same_lists_and_carries_on(project, archive, mo
     with monkeypatch.context() as patch:
         patch.setattr(signals, "FROM_GRAPH", 155)  # as many candidates as the stored lists had
         assert ranked() == stored
+        catalog, (shelf, blend) = project.catalog, recommender._ranker
+        users = View(catalog.latest("build"), "full").histories()
+        users = models.with_learnt(users, *catalog.parents(catalog.serving()), "full", scalar(True))
+        everyone = lists.recommend(Audience(shelf, users), blend, project.config().scoring).to_pandas()
+        everyone = everyone.drop(columns="reason").sort_values(["user_id", "rank"], ignore_index=True)
+        assert_frame_equal(everyone, before.drop(columns=["model_id", "reason"]), atol=1e-4)
     score(project.config(), SECOND)
     assert of_a_few(project.lists(SECOND)) == ranked()
 
