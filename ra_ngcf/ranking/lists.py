@@ -83,11 +83,9 @@ def recommend(users: Audience, blend: Blend, settings: Scoring) -> pa.Table:
     shelf, lists = users.shelf, rank(users, blend, unseen, settings.k)
     listed = np.nonzero(lists.items >= 0)
     scores, reasons = lists.at(lists.scores)[listed].astype(np.float64), _reasons(users, blend, lists, listed)
-    if not settings.exclude_seen:
-        scores -= np.logaddexp.reduce(lists.scores, axis=1)[listed[0]]
     found = pa.table({"row": listed[0], "item": lists.items[listed], "score": scores, "reason": reasons})
     if not settings.exclude_seen:
-        found = with_reorders(found, users, limits(users, settings), settings.k)
+        found = with_reorders(found, lists.scores, users, limits(users, settings), settings.k)
     rows, items = found["row"].to_numpy(), found["item"].to_numpy()
     ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
     conditions = [

@@ -4,18 +4,18 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ra_ngcf.arrays import rows_of
+from ra_ngcf.arrays import Array, rows_of
 from ra_ngcf.ranking.audience import Audience
 from ra_ngcf.ranking.retrieval import Limits, best_of_product
 
 DISLIKED = 1e-30  # a chance that is listed only when nothing else is left
 
 
-def with_reorders(new: pa.Table, users: Audience, limits: Limits, k: int) -> pa.Table:
+def with_reorders(new: pa.Table, candidate_scores: Array, users: Audience, limits: Limits, k: int) -> pa.Table:
     """`row, item, score, reason` of new and visited items together, by the log chance of being the next visit.
 
-    A user returns as often as they have so far, to what they visit most and last. The scores of `new` are log chances
-    given that they do not.
+    A user returns as often as they have so far, to what they visit most and last. Otherwise they choose by a softmax
+    over their candidates' scores.
     """
     histories = users.histories
     owner, counts = rows_of(histories.seen.indptr), np.maximum(histories.field("count"), 1) * histories.positive
@@ -26,7 +26,8 @@ def with_reorders(new: pa.Table, users: Audience, limits: Limits, k: int) -> pa.
     items, chances = best_of_product(each, histories.matrix(np.maximum(chances, DISLIKED)), limits, k)
     listed = items >= 0
     again = [listed.nonzero()[0], items[listed], np.log(chances[listed]), pa.repeat("visited before", listed.sum())]
-    scores = new["score"].to_numpy() + np.log(exploring)[new["row"].to_numpy()]
+    rows = new["row"].to_numpy()
+    scores = new["score"].to_numpy() - np.logaddexp.reduce(candidate_scores, axis=1)[rows] + np.log(exploring)[rows]
     new = new.set_column(2, "score", pa.array(scores))
     both = pa.concat_tables([new, pa.table(again, new.column_names).cast(new.schema)])
     return both.sort_by([("row", "ascending"), ("score", "descending"), ("item", "ascending")])
