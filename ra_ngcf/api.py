@@ -1,7 +1,8 @@
 """Recommendations from Python, without Spark."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.dataset import field
 
-from ra_ngcf import config_file
+from ra_ngcf import config_file, dates, ids
 from ra_ngcf.config import MAX_K, Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake.catalog import BUILD, SCORING, Catalog, Entry
@@ -33,6 +34,7 @@ class Recommendation:
     reason: str
     run_date: date | None = None  # None where ranked on the spot
     name: str | None = None  # from the item file, as of the latest build
+    unknown_user: bool = dataclasses.field(default=False, compare=False)  # named, but ranked as a stranger
 
 
 class Recommender:
@@ -44,20 +46,20 @@ class Recommender:
 
     def latest(self, user_id: str | int) -> list[Recommendation]:
         """The user's list of the newest run date. A date that was scored for other users only is passed over."""
-        lake, user_id = self._catalog.lake, str(user_id)
+        lake, own = self._catalog.lake, field("user_id").isin(ids.spellings(user_id))
         if not lake.has_table("recommendations"):
             raise UserError(f"{lake} has no recommendations yet. `ra-ngcf score` makes them.")
-        partial = {run.details["run_date"]: run.config["scoring"]["users"] for run in self._catalog.all(SCORING)}
-        for day in sorted((part["run_date"] for part in lake.delta("recommendations").partitions()), reverse=True):
-            rows = lake.read(
-                "recommendations", where=(field("run_date") == date.fromisoformat(day)) & (field("user_id") == user_id)
-            )
+        scorings = [entry for entry in self._catalog.entries if entry.kind == SCORING]
+        whole = {run.details["run_date"] for run in scorings if not run.config["scoring"]["users"]}
+        stored = [date.fromisoformat(part["run_date"]) for part in lake.delta("recommendations").partitions()]
+        for day in sorted((day for day in stored if day <= dates.latest_possible()), reverse=True):
+            rows = lake.read("recommendations", where=(field("run_date") == day) & own)
             if len(rows):
                 return self._named(rows.drop_columns("model_id").sort_by("rank"))
-            if not partial.get(day):
+            if str(day) in whole:
                 break
         raise UserError(
-            f"No list is stored for user {user_id!r}: they are unknown, or the filters left them nothing. "
+            f"No list is stored for user {str(user_id)!r}: they are unknown, or the filters left them nothing. "
             "To rank one on the spot, give --visited or --near."
         )
 
@@ -90,14 +92,19 @@ class Recommender:
             self._catalog.parents(self._model) if user["user_key"] else (None, None)
         )
         users = Audience(shelf, models.with_learnt(histories, *parents, FULL, field("user_key") == user["user_key"]))
+        rows = None
         if near and not settings.max_distance_km:
-            close = lists.recommend(users, blend, settings.model_copy(update={"max_distance_km": NEAR_KM}))
-            if len(close) == settings.k:
-                return self._named(close)
-        return self._named(lists.recommend(users, blend, settings))
+            rows = lists.recommend(users, blend, settings.model_copy(update={"max_distance_km": NEAR_KM}))
+        if rows is None or len(rows) < settings.k:
+            rows = lists.recommend(users, blend, settings)
+        unknown = user_id is not None and not user["user_key"]
+        return [replace(each, unknown_user=unknown) for each in self._named(rows)]
 
     def knows(self, item_id: str | int) -> bool:
-        return self._ranker[0].item_ids.index(str(item_id)).as_py() >= 0
+        return self._index(item_id) >= 0
+
+    def _index(self, item_id: str | int) -> int:
+        return max(self._ranker[0].item_ids.index(spelling).as_py() for spelling in ids.spellings(item_id))
 
     @cached_property
     def _model(self) -> Entry:
@@ -108,21 +115,26 @@ class Recommender:
         from ra_ngcf.lake import models
 
         shelf, blend = models.load_ranker(self._model.folder)
-        eligible = self._catalog.build_of(self._model).config["scoring"]["eligible"]
-        if latest := models.load_stock(self._model.folder):
-            shelf, eligible = shelf.restocked(latest[0]), latest[1]
-        if eligible != self.config.scoring.eligible:
-            raise UserError("scoring.eligible has changed since the last scoring. Run `ra-ngcf score` to apply it.")
-        return shelf, blend
+        if stock := models.load_stock(self._model.folder, self.config):
+            return shelf.restocked(stock), blend
+        eligible = self.config.scoring.eligible
+        if eligible == self._catalog.build_of(self._model).config["scoring"]["eligible"]:
+            return shelf, blend
+        if not eligible:
+            return replace(shelf, allowed=np.ones(len(shelf), bool)), blend
+        from ra_ngcf.histories import index_in
+        from ra_ngcf.stages.inputs import eligible_items  # no scoring has applied this condition, so Spark must
+
+        return replace(shelf, allowed=index_in(shelf.item_ids, eligible_items(self.config)) >= 0), blend
 
     def _profile(self, user_id: str, visited: Sequence[str], near: tuple[float, float] | None) -> dict[str, Any]:
         """A row of `histories`: the build's for this user, with the visits and the place that were given."""
         shelf, build = self._ranker[0], self._catalog.build_of(self._model).folder
         user: dict[str, Any] = {"user_id": user_id, "user_key": 0, "visits": []}
-        own = (field("view") == FULL) & (field("user_id") == user_id)
+        own = (field("view") == FULL) & field("user_id").isin(ids.spellings(user_id))
         for key in build.read("histories", ["user_key"], own)["user_key"].to_pylist():
             user = build.read("histories", where=own & (field("user_key") == key)).to_pylist()[0]
-        items = [shelf.item_ids.index(item).as_py() for item in visited]
+        items = list(map(self._index, visited))
         if -1 in items:
             raise UserError(f"The published model has no item {visited[items.index(-1)]!r}.")
         visits = {item: {"item_index": item, "count": 1} for item in items} | {

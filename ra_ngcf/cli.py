@@ -8,13 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ra_ngcf.errors import UserError, reported
+from ra_ngcf import dates
+from ra_ngcf.errors import UserError, printable, reported
 from ra_ngcf.training import allocator
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+# How long torch's idle threads spin. The default is so long that two jobs on the same cores are each five times slower.
+SPIN_COUNT = "2000"
 DEFAULT_CONFIG = Path("config.yaml")
 File = Annotated[Path, typer.Option("--config", metavar="FILE", help="The YAML config.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: scoring.k=10.")]
@@ -36,8 +39,9 @@ ModelId = Annotated[str | None, typer.Option(help="Default: the latest model.")]
 Workers = Annotated[int | None, typer.Option(help="Horovod workers. Default: train.workers.")]
 Day = Annotated[
     datetime | None,
-    typer.Option("--date", formats=["%Y-%m-%d"], help="Includes all of that day, in UTC. Default: today."),
+    typer.Option("--date", formats=["%Y-%m-%d"], help="Know nothing after this day, in UTC. Default: today."),
 ]
+IdFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the new id here, for a scheduler.")]
 
 
 def main(*words: str) -> None:
@@ -48,6 +52,7 @@ def main(*words: str) -> None:
     if words and "PYSPARK_GATEWAY_PORT" in os.environ:  # a job under spark-submit
         threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # ids outside the locale's letters
+    os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
     app(arguments, prog_name="ra-ngcf")
 
 
@@ -74,7 +79,7 @@ def _load(file: Path, sets: list[str] | None, workers: int | None = None) -> "Co
 
 
 def _day(given: datetime | None) -> date:
-    return (given or datetime.now(UTC)).date()
+    return dates.checked(given.date() if given else None)
 
 
 @command
@@ -96,28 +101,38 @@ def init(files: list[str], output: Annotated[Path, typer.Option("--output", "--c
 @command
 def run(file: File = DEFAULT_CONFIG, sets: Sets = None, day: Day = None, workers: Workers = None) -> None:
     """All five stages, from files to recommendations."""
-    config = _load(file, sets, workers)
+    config, as_of = _load(file, sets, workers), _day(day)
     from ra_ngcf.stages.run import run
 
-    run(config, _day(day))
+    run(config, as_of)
 
 
 @command
-def build_graph(file: File = DEFAULT_CONFIG, sets: Sets = None) -> None:
+def build_graph(file: File = DEFAULT_CONFIG, sets: Sets = None, day: Day = None, id_file: IdFile = None) -> None:
     """Inputs to regions, edge lists and the location-item matrix."""
-    config = _load(file, sets)
+    config, as_of = _load(file, sets), _day(day)
     from ra_ngcf.stages.build_graph import build_graph
 
-    build_graph(config)
+    build = build_graph(config, as_of)
+    if id_file:
+        id_file.write_text(build.build_id)
 
 
 @command
-def train(file: File = DEFAULT_CONFIG, sets: Sets = None, workers: Workers = None, build_id: BuildId = None) -> None:
+def train(
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+    workers: Workers = None,
+    build_id: BuildId = None,
+    id_file: IdFile = None,
+) -> None:
     """Train the graph model. After a kill, the same command resumes."""
     config = _load(file, sets, workers)
     from ra_ngcf.stages.launch import launch
 
-    launch(config, build_id)
+    model_id = launch(config, build_id)
+    if id_file:
+        id_file.write_text(model_id)
 
 
 @command
@@ -133,13 +148,17 @@ def build_item_models(
 
 @command
 def evaluate(
-    file: File = DEFAULT_CONFIG, sets: Sets = None, build_id: BuildId = None, model_id: ModelId = None
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+    build_id: BuildId = None,
+    model_id: ModelId = None,
+    publish: Annotated[bool, typer.Option(help="Publish the model if it passes the gate.")] = True,
 ) -> None:
     """Fit and measure the blend, write the report, and publish."""
     config = _load(file, sets)
     from ra_ngcf.stages.evaluate import evaluate
 
-    evaluate(config, model_id, build_id)
+    evaluate(config, model_id, build_id, publish)
 
 
 @command
@@ -147,18 +166,18 @@ def score(
     file: File = DEFAULT_CONFIG,
     sets: Sets = None,
     day: Day = None,
-    model_id: Annotated[str | None, typer.Option(help="Default: the published model.")] = None,
+    model_id: Annotated[str | None, typer.Option(help="Default: the published one, or one that fits the date.")] = None,
 ) -> None:
     """Write every user's list for a date."""
-    config = _load(file, sets)
+    config, as_of = _load(file, sets), _day(day)
     from ra_ngcf.stages.score import score
 
-    score(config, _day(day), model_id)
+    score(config, as_of, model_id)
 
 
 @command
 def publish(model_id: str, file: File = DEFAULT_CONFIG, sets: Sets = None) -> None:
-    """Go back to an earlier model."""
+    """Go back to an earlier model, or use one that was refused."""
     config = _load(file, sets)
     from ra_ngcf.lake.catalog import Catalog
 
@@ -186,6 +205,8 @@ def recommend(
             item for given in visited or [] for item in ([given] if recommender.knows(given) else given.split(","))
         ]
         found, title = recommender.rank(user, [item.strip() for item in items], _point(near)), "Ranked now"
+        if found and found[0].unknown_user:
+            console.err.print(printable(f"User {user!r} is unknown to the model, and is ranked as a new one."))
     elif user:
         found = recommender.latest(user)
         title = f"The list of {found[0].run_date}"

@@ -69,13 +69,17 @@ class Interactions(Source):
     """Visits, orders or ratings. Coordinates here are the item's."""
 
     required = ("user_id", "item_id")
-    optional = ("rating", "count", "timestamp", "split", "latitude", "longitude")
+    optional = ("rating", "count", "event", "timestamp", "split", "latitude", "longitude")
 
     timestamp_format: str | None = None
     """A Spark datetime pattern such as `dd/MM/yyyy HH:mm`. Epoch numbers and ISO 8601 need none."""
+    events: dict[str, float] = {}
+    """A kind in the `event` column → its strength. Below 0 is a dislike. [Usual kinds](inputs.md#events) need none."""
 
     @model_validator(mode="after")
     def _pattern_is_sparks(self) -> Self:
+        if self.timestamp_format == "FILL_IN":
+            raise ValueError("timestamp_format is still FILL_IN; choose one of the patterns beside it")
         letters = set("".join((self.timestamp_format or "").split("'")[::2]))
         if letters & set("%Y") or ("d" if letters.isdisjoint("ML") else "D") in letters:
             raise ValueError("timestamp_format spells a date as dd.MM.yyyy HH:mm:ss does, and the case matters")
@@ -130,6 +134,8 @@ class Regions(Section):
     """One region level for each size."""
     polygons: Polygons | None = None
     """For `zip`: points are joined to these. Without them, `postal_code` is the region."""
+    country: Annotated[str, Field(pattern="^[A-Za-z]{2}$"), AfterValidator(str.upper)] | None = None
+    """Whose postal codes these are, such as `US` or `CH`. Only US codes are placed without `postal_codes`."""
 
     @model_validator(mode="after")
     def _polygons_are_used(self) -> Self:
@@ -273,7 +279,7 @@ class Scoring(Section):
     users: Users | None = None
     """Score only the users in this file."""
     max_shrink: float = Field(default=0.2, ge=0, le=1)
-    """Refuse to score when a source has lost more than this share of its rows since the last run."""
+    """Refuse to publish or score when a source has lost more than this share of its rows since the last run."""
 
 
 class Keep(Section):
@@ -293,7 +299,9 @@ class Spark(Section):
     master: str | None = None
     """Default: embedded, on every core, on loopback only."""
     memory: str | None = Field(default=None, pattern=r"^\d+[mg]$")
-    """The driver's heap, such as `4g`. Default: a quarter of the machine's memory."""
+    """The driver's heap, such as `4g`. Default: a quarter of the machine's memory, or of the container's."""
+    executor_wait_seconds: float = Field(default=900, gt=0)
+    """On a cluster, a job fails when it has had work to do and no executor to do it for this long."""
     shared_filesystem: bool = False
     """Says that every host of the cluster mounts the local paths in this file. Without it, a cluster needs S3."""
     conf: dict[str, str] = {}

@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from ra_ngcf.errors import printable
+
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
@@ -38,24 +40,17 @@ def step(title: str, total: int | None = None, quiet: bool = False) -> Iterator[
 
 
 def facts(title: str, lines: dict[str, object]) -> None:
-    out.print(f"\n{title}", style="bold")
+    out.print(f"\n{printable(title)}", style="bold")
     width = max(map(len, lines), default=0)
     for name, value in lines.items():
-        out.print(f"  {name:<{width}}  {value}")
+        out.print(f"  {name:<{width}}  {printable(value)}")
 
 
 def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     drawn = Table(box=None, padding=(0, 0, 0, 2))
     for name in header:
-        drawn.add_column(name, overflow="fold")
+        drawn.add_column(printable(name), overflow="fold")
     for row in rows:
-        drawn.add_row(*(f"{value:.4f}" if isinstance(value, float) else _printable(value) for value in row))
-    out.print(f"\n{title}", style="bold")
+        drawn.add_row(*(f"{value:.4f}" if isinstance(value, float) else printable(value) for value in row))
+    out.print(f"\n{printable(title)}", style="bold")
     (out if out.is_terminal else Console(markup=False, highlight=False, emoji=False, width=10_000)).print(drawn)
-
-
-def _printable(value: object) -> str:
-    """Control characters in an id or a name would drive the terminal."""
-    return "".join(
-        letter if letter.isprintable() else repr(letter)[1:-1] for letter in str("" if value is None else value)
-    )

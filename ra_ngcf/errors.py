@@ -17,6 +17,12 @@ class UserError(Exception):
     """A mistake that the user can mend. The message says what was wrong, where, and what to do."""
 
 
+def printable(value: object) -> str:
+    """Control characters in an id or a name would drive the terminal."""
+    text = "" if value is None else str(value)
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The known name that a misspelt one most resembles."""
     return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
@@ -35,8 +41,12 @@ def explain(error: Exception) -> str | None:
         text = str(error).strip()
     except Exception:  # Spark's errors ask the JVM for their text
         return JVM_DIED
+    if type(error).__name__ in ("Py4JError", "Py4JNetworkError") and "Trace:" not in text:  # no answer came
+        return JVM_DIED
     if on_executor := re.search(r"errors\.UserError: (.*)", text):
         return on_executor[1]
+    if cancelled := re.search(r"\[SPARK_JOB_CANCELLED\] Job \d+ cancelled (The cluster .*?\.) SQLSTATE", text):
+        return cancelled[1]
     causes = re.findall(r"^(?:Caused by: |: )?([\w.]+(?:Error|Exception): .*)", text, re.MULTILINE)
     cause = causes[-1] if causes else text.partition("\n")[0]
     return f"{cause[:600]} (RA_NGCF_TRACEBACK=1 shows more.)"
@@ -47,8 +57,12 @@ def reported() -> Iterator[None]:
     """Turns a failure into its message and exit status 1."""
     try:
         yield
+    except KeyboardInterrupt:
+        print("Interrupted. What was published and stored is whole.", file=sys.stderr, flush=True)
+        sys.stdout.flush()
+        os._exit(130)  # without waiting for the threads that are in Spark calls; the JVM ends with us
     except Exception as error:
         if os.environ.get("RA_NGCF_TRACEBACK") or not (message := explain(error)):
             raise
-        print(f"Error: {message}", file=sys.stderr)
+        print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
         raise SystemExit(1) from None

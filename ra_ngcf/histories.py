@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,8 @@ from pyarrow import compute
 from scipy import sparse
 
 from ra_ngcf.arrays import Array, rows_of
+
+PRIVATE_VISITS = 3
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Histories:
 
     @cached_property
     def positive(self) -> Array:
-        return is_positive(self.field("rating"), self.liked_from)
+        return is_positive(self.field("count"), self.field("rating"), self.liked_from)
 
     @cached_property
     def seen(self) -> sparse.csr_array:
@@ -67,6 +70,11 @@ class Histories:
     @cached_property
     def liked(self) -> sparse.csr_array:
         return self.seen if self.positive.all() else self.matrix(where=self.positive)
+
+    @property
+    def private(self) -> Array:
+        """[items], by these users' visits."""
+        return is_private(self.seen.sum(axis=0), self.matrix(self.field("count")).sum(axis=0))
 
     @property
     def rated(self) -> sparse.csr_array:
@@ -78,9 +86,14 @@ class Histories:
         return self.table["visits"].combine_chunks()
 
 
-def is_positive(ratings: Array, liked_from: float | None) -> Array:
-    """A visit with no rating is a positive."""
-    return ~(ratings.astype(np.float32) < np.float32(-np.inf if liked_from is None else liked_from))
+def is_positive(counts: Array, ratings: Array, liked_from: float | None) -> Array:
+    """A rating decides. Without one a pair is a positive, unless returns or dislikes have cancelled its visits."""
+    return np.where(np.isnan(ratings), ~(counts <= 0), ratings.astype(np.float32) >= np.float32(liked_from or 0))
+
+
+def is_private(users: Any, visits: Any) -> Any:
+    """Of each item: one person goes there again and again, and nobody else does, as to a home. Arrays or Columns."""
+    return (users == 1) & (visits >= PRIVATE_VISITS)
 
 
 def coordinates(table: pa.Table) -> Array:

@@ -1,5 +1,6 @@
 """A user's folder, for tests to fill and to run the product on."""
 
+import contextlib
 import csv
 import os
 import subprocess
@@ -13,14 +14,21 @@ import psutil
 import pyarrow as pa
 import yaml
 from deltalake import QueryBuilder
+from typer.testing import CliRunner
 
 from ra_ngcf import config_file
+from ra_ngcf.cli import app
 from ra_ngcf.lake.catalog import BUILD, Catalog
 
 ROOT = Path(__file__).parents[1]
 FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"  # a fifth faster on tiny data
 ACTIVATED = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def command(*words):
+    """In this process, on its Spark session."""
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 @dataclass
@@ -58,6 +66,9 @@ class Project:
         rows = self.table("recommendations")
         return rows[rows.run_date == day].drop(columns="run_date").sort_values(["user_id", "rank"], ignore_index=True)
 
+    def command(self, *words):
+        return command(*words, "--config", self.file)
+
     def start(self, *command, env=None):
         """In a process of its own, with the environment activated."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -84,6 +95,19 @@ def appears(folder, pattern, process):
     while set(folder.glob(pattern)) <= before:
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.005)
+
+
+@contextlib.contextmanager
+def frozen(process):
+    """Yields it and its descendants. It is stopped meanwhile, so that it cannot finish first."""
+    family = [psutil.Process(process.pid)]
+    family[0].suspend()
+    try:
+        family += family[0].children(recursive=True)
+        yield family
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family[0].resume()
 
 
 def listening(pid):

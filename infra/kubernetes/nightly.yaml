@@ -9,6 +9,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
+      activeDeadlineSeconds: 72000  # so that a job that hangs does not block the next night
       template:
         metadata: {labels: {app: ra-ngcf}}
         spec:

@@ -1,8 +1,9 @@
 # A stage a Job. Each takes the latest complete build or model, so create one when the one before it has finished.
 apiVersion: batch/v1
 kind: Job
-metadata: {name: ra-ngcf-build-graph, labels: {stage: build-graph}}
+metadata: {generateName: ra-ngcf-build-graph-, labels: {stage: build-graph}}
 spec:
+  ttlSecondsAfterFinished: 604800
   template:
     metadata: {labels: {app: ra-ngcf}}
     spec:
@@ -20,8 +21,9 @@ spec:
 # Horovod, on one node's GPUs. A pod that is evicted resumes from the last checkpoint.
 apiVersion: batch/v1
 kind: Job
-metadata: {name: ra-ngcf-train, labels: {stage: train}}
+metadata: {generateName: ra-ngcf-train-, labels: {stage: train}}
 spec:
+  ttlSecondsAfterFinished: 604800
   template:
     metadata: {labels: {app: ra-ngcf}}
     spec:
@@ -37,8 +39,9 @@ spec:
 ---
 apiVersion: batch/v1
 kind: Job
-metadata: {name: ra-ngcf-build-item-models, labels: {stage: build-item-models}}
+metadata: {generateName: ra-ngcf-build-item-models-, labels: {stage: build-item-models}}
 spec:
+  ttlSecondsAfterFinished: 604800
   template:
     metadata: {labels: {app: ra-ngcf}}
     spec:
@@ -55,8 +58,9 @@ spec:
 ---
 apiVersion: batch/v1
 kind: Job
-metadata: {name: ra-ngcf-evaluate, labels: {stage: evaluate}}
+metadata: {generateName: ra-ngcf-evaluate-, labels: {stage: evaluate}}
 spec:
+  ttlSecondsAfterFinished: 604800
   backoffLimit: 0  # a model that is refused would only be refused again
   template:
     metadata: {labels: {app: ra-ngcf}}

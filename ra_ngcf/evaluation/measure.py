@@ -71,6 +71,15 @@ def measure(shelf: Shelf, blend: Blend | None, held_out: HeldOut, ks: list[int])
     return {name: _measured(shelf, held_out, _stacked([block[name] for block in blocks], -1), ks) for name in names}
 
 
+def ndcg(shelf: Shelf, blend: Blend, held_out: HeldOut, k: int) -> Array:
+    """Of each user."""
+
+    def of_block(users: Audience, limits: Limits, truth: Truth) -> Array:
+        return metrics.accuracy(truth.hits(lists.rank(users, blend, limits, k).items), truth.totals, k)["ndcg"]
+
+    return np.concatenate(_each_block(shelf, held_out, of_block))
+
+
 def _measured(shelf: Shelf, held_out: HeldOut, ranked: Array, ks: list[int]) -> Measured:
     truth, homes = held_out.truth, earth.positions(held_out.users.coordinates)
     hits, overall = truth.hits(ranked), {}
@@ -83,14 +92,14 @@ def _measured(shelf: Shelf, held_out: HeldOut, ranked: Array, ks: list[int]) -> 
         if shelf.vectors.size:
             found["diversity"] = metrics.diversity(top, unit(shelf.vectors))
         per_user |= {f"{name}@{k}": values for name, values in found.items() if not np.isnan(values).all()}
-        overall[f"catalog_coverage@{k}"] = len(np.unique(top[top >= 0])) / shelf.allowed.sum()
+        overall[f"catalog_coverage@{k}"] = len(np.unique(top[top >= 0])) / max(shelf.public.sum(), 1)
     return Measured(ranked, per_user, overall)
 
 
 def _each_block(shelf: Shelf, held_out: HeldOut, work: Callable[[Audience, Limits, Truth], Result]) -> list[Result]:
     def run(start: int) -> Result:
         block = held_out[start : start + lists.USERS_A_BLOCK]
-        return work(Audience(shelf, block.users), Limits.of(block.known, shelf.allowed), block.truth)
+        return work(Audience(shelf, block.users), Limits.of(block.known, shelf.public), block.truth)
 
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as threads:  # type: ignore[attr-defined]
         return list(threads.map(run, range(0, len(held_out.users), lists.USERS_A_BLOCK)))

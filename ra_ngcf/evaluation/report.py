@@ -12,6 +12,7 @@ from scipy import sparse
 from ra_ngcf import earth
 from ra_ngcf.evaluation import figures
 from ra_ngcf.evaluation.findings import Findings, place_label
+from ra_ngcf.evaluation.gate import Verdict
 from ra_ngcf.evaluation.measure import BLEND
 from ra_ngcf.ranking.shelf import Shelf
 from ra_ngcf.ranking.signals import SIGNALS
@@ -35,7 +36,7 @@ SCORERS = {
 @dataclass(frozen=True)
 class About:
     model_id: str
-    published: bool
+    verdict: Verdict
     build: dict[str, Any]  # the catalog's details
     training: dict[str, Any] | None
     regions: sparse.csr_array  # [items, regions]
@@ -65,6 +66,11 @@ def render(findings: Findings, shelf: Shelf, about: About) -> str:
     )
 
 
+def _shown(shelf: Shelf) -> np.ndarray:
+    """The items' coordinates, without the private places."""
+    return shelf.coordinates[~shelf.private]
+
+
 def _accuracy_figures(findings: Findings) -> dict[str, str]:
     if not findings.split:
         return {}
@@ -78,17 +84,18 @@ def _accuracy_figures(findings: Findings) -> dict[str, str]:
     }
     if len(places):
         drawn["recall_map"] = figures.location_map(
-            findings.shelf.coordinates, places, places[BLEND], f"Recall@{findings.k}"
+            _shown(findings.shelf), places, places[BLEND], f"Recall@{findings.k}"
         )
     if examples := _examples(findings, findings.split):
-        drawn["users"] = figures.user_maps(findings.shelf.coordinates, examples)
+        drawn["users"] = figures.user_maps(_shown(findings.shelf), examples)
     return drawn
 
 
 def _examples(findings: Findings, split: str) -> dict[str, dict[str, np.ndarray]]:
     """The sample's first three users with a few visits: chance picks them, not their results."""
     held_out, shelf, examples = findings.held_out[split], findings.shelf, {}
-    for user in np.flatnonzero(held_out.users.seen @ shelf.located >= 3)[:3]:
+    shown = shelf.located & ~shelf.private
+    for user in np.flatnonzero(held_out.users.seen @ shown >= 3)[:3]:
         listed = findings.measured[split][BLEND].lists[user, : findings.k]
         sets = {
             "visited before": held_out.users.seen[[user]].indices,
@@ -96,7 +103,7 @@ def _examples(findings: Findings, split: str) -> dict[str, dict[str, np.ndarray]
             "recommended, and then visited": np.intersect1d(listed, held_out.truth.relevant[[user]].indices),
         }
         name = held_out.users.table["user_id"][user].as_py()
-        examples[name] = {label: shelf.coordinates[items[shelf.located[items]]] for label, items in sets.items()}
+        examples[name] = {label: shelf.coordinates[items[shown[items]]] for label, items in sets.items()}
     return examples
 
 
@@ -111,7 +118,7 @@ def _data_figures(shelf: Shelf, about: About) -> dict[str, str]:
         np.hstack([shelf.location_coordinates, shelf.clusters]), columns=["latitude", "longitude", "cluster", "users"]
     )
     if len(places := places.dropna()):
-        drawn["clusters"] = figures.location_map(shelf.coordinates, places, places.cluster.astype(int), None)
+        drawn["clusters"] = figures.location_map(_shown(shelf), places, places.cluster.astype(int), None)
     if about.correlogram:
         drawn["correlogram"] = figures.correlogram(about.correlogram.to_pandas())
     return drawn

@@ -1,13 +1,16 @@
 """Runs one variant under one seed, unless the experiment's folder has its result already."""
 
+import functools
 import hashlib
 import json
 from dataclasses import asdict, dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from pyarrow.dataset import field
 
+import ra_ngcf
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation.measure import BLEND
@@ -30,6 +33,7 @@ OF_MEASURE = {
     "partitions": {"neighbors"},
 }
 REGIONS_SHOWN = 20
+LIBRARIES = ("torch", "numpy", "scipy", "numba", "scikit-learn", "pyspark")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Trials:
     folder: Folder
 
     def build(self, config: Config) -> Entry:
-        """Reused while its settings and its files are the same."""
+        """Reused while its settings, its files and the code are the same."""
         key = self._key(config, OF_BUILD, [asdict(file) for path in config.input_paths() for file in files.find(path)])
         if not (path := self._saved(key)):
             self.folder.write_json(key, path := build_graph(config).path)
@@ -54,16 +58,24 @@ class Trials:
         return trial
 
     def _key(self, config: Config, sections: set[str], more: list[Any]) -> str:
-        return hashlib.sha256(json.dumps([config.model_dump(include=sections), more]).encode()).hexdigest()[:20]
+        made_of = [config.model_dump(include=sections), more, _code()]
+        return hashlib.sha256(json.dumps(made_of).encode()).hexdigest()[:20]
 
     def _saved(self, key: str) -> Any:
         return self.folder.read_json(key) if Path(self.folder.location, f"{key}.json").exists() else None
 
 
+@functools.cache
+def _code() -> list[str]:
+    """The package's own source, and the versions of the libraries that compute."""
+    sources = sorted(Path(ra_ngcf.__file__).parent.rglob("*.py"))
+    return [hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest(), *map(metadata.version, LIBRARIES)]
+
+
 def _lists(config: Config, build: Entry, whole: bool) -> Trial:
-    launch(config, build.build_id)
+    model_id = launch(config, build.build_id)
     catalog = Catalog(config)
-    vectors = catalog.latest(VECTORS, build.build_id)
+    vectors = catalog.latest(VECTORS, model_id=model_id)
     item_models = build_item_models(config, model_id=vectors.model_id) if whole else None
     findings, scorer = assess(config, build, vectors, item_models), BLEND if whole else config.model.kind
     (catalog.lake / vectors.owner).delete()

@@ -5,11 +5,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ra_ngcf.histories import index_in
-from ra_ngcf.ingest.edges import in_view
+from ra_ngcf.ingest.edges import MICROSECONDS_A_DAY, in_view
 from ra_ngcf.ingest.shares import Share
 from ra_ngcf.lake.schemas import VISIT
 
-MICROSECONDS_A_DAY = 86_400e6
 PLACE = ("location_id", "latitude", "longitude", "place_name")
 
 
@@ -21,7 +20,7 @@ def histories(share: Share, edges: pa.Table, items: pa.Table, view: str) -> pa.T
     """
     known, everyone = in_view(edges, view).combine_chunks(), np.arange(len(share.users))
     sizes = np.bincount(known["user"].to_numpy(), minlength=len(everyone))
-    day = compute.divide(known["timestamp"].cast(pa.int64()).cast(pa.float64(), safe=False), MICROSECONDS_A_DAY)
+    day = compute.divide(known["timestamp"].cast(pa.int64()).cast(pa.float64(), safe=False), float(MICROSECONDS_A_DAY))
     visits = pa.table([known["item_index"], known["count"], known["rating"], day], VISIT.names).cast(pa.schema(VISIT))
     place, present = _of_each(everyone, _most_visited(known, items)), sizes > 0
     if len(share.listed):

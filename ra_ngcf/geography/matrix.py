@@ -14,8 +14,7 @@ def location_item_matrix(histories: DataFrame, items: DataFrame, mean_rating: fl
     """
     active = histories.where(F.col("size") > 0)
     visits = active.select("location_id", F.inline("visits"))
-    if mean_rating is not None:
-        visits = visits.where(F.col("rating").isNotNull())
+    visits = visits.where(F.col("count") > 0 if mean_rating is None else F.col("rating").isNotNull())
     cells = visits.groupBy("item_index", "location_id").agg(
         F.count("*").alias("rating_count"), F.sum("rating").alias("sum")
     )

@@ -1,37 +1,37 @@
 """One location for each item and user, from its coordinates or else its postal code's."""
 
-import pyarrow as pa
-import zipcodes
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-US_SHARE = 0.75  # of the numeric codes; other countries' codes match a US ZIP by chance about 4 times in 10
+AXES = ("latitude", "longitude")
+
+
+def is_located() -> Column:
+    """(0, 0) is no coordinates."""
+    latitude, longitude = map(F.col, AXES)
+    return latitude.isNotNull() & longitude.isNotNull() & ((latitude != 0) | (longitude != 0))
 
 
 def one_each(rows: DataFrame, key: str) -> DataFrame:
-    """Of the rows with one key, the first with coordinates in a fixed order. (0, 0) is no coordinates."""
-    located = F.coalesce((F.col("latitude") != 0) | (F.col("longitude") != 0), F.lit(False))
-    located &= F.col("latitude").isNotNull() & F.col("longitude").isNotNull()
-    point = F.min(F.when(located, F.struct("latitude", "longitude")))
-    others = [
-        F.min(name).alias(name) for name in ("postal_code", "name", "eligible") if name in set(rows.columns) - {key}
-    ]
-    return rows.groupBy(key).agg(point["latitude"].alias("latitude"), point["longitude"].alias("longitude"), *others)
+    """Of the rows with one key: the point nearest to their median, and their commonest name and postal code.
 
-
-def us_centroids(places: DataFrame) -> DataFrame:
-    """The coordinates and names of the places' codes. Empty unless the codes look like US ZIPs."""
-    codes = places.select("postal_code").where(F.col("postal_code").rlike(r"^\d{5}$")).distinct()
-    wanted = set(codes.toArrow()["postal_code"].to_pylist())
-    known = [entry for entry in zipcodes.list_all() if entry["zip_code"] in wanted] if wanted else []
-    known = [entry for entry in known if float(entry["lat"] or 0)] if len(known) >= US_SHARE * len(wanted) else []
-    table = {
-        "postal_code": pa.array([entry["zip_code"] for entry in known], pa.string()),
-        "latitude": pa.array([float(entry["lat"]) for entry in known], pa.float64()),
-        "longitude": pa.array([float(entry["long"]) for entry in known], pa.float64()),
-        "name": pa.array([f"{entry['city']}, {entry['state']}" for entry in known], pa.string()),
+    A stray row therefore decides nothing. Ties go to the lowest point or code, and to the longest name.
+    """
+    others = [name for name in ("postal_code", "name", "eligible") if name in rows.columns and name != key]
+    rows = rows.select(key, *(F.when(is_located(), F.col(axis)).alias(axis) for axis in AXES), *others)
+    weight = F.lit(1)
+    if not others:  # the visits: many rows, and mostly few points
+        rows, weight = rows.groupBy(key, *AXES).count(), F.col("count")
+    north, east = (F.abs(F.col(axis) - F.percentile(axis, 0.5, weight).over(Window.partitionBy(key))) for axis in AXES)
+    rows = rows.withColumn("offset", F.round(north + east, 9))
+    point = F.min(F.when(is_located(), F.struct("offset", *AXES)))
+    name = F.when(F.col("name").isNotNull(), F.struct(-F.length("name"), "name"))
+    chosen = {
+        "postal_code": F.mode("postal_code", deterministic=True),
+        "name": F.mode(name, deterministic=True)["name"],
+        "eligible": F.min("eligible"),
     }
-    return places.sparkSession.createDataFrame(pa.table(table))
+    return rows.groupBy(key).agg(*(point[axis].alias(axis) for axis in AXES), *(chosen[c].alias(c) for c in others))
 
 
 def with_centroids(places: DataFrame, centroids: DataFrame | None) -> DataFrame:

@@ -2,7 +2,11 @@
 
 import json
 import re
+from functools import partial
 
+import pyarrow as pa
+import pyproj
+import shapely
 from pyarrow import parquet
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -12,6 +16,7 @@ from ra_ngcf.errors import UserError
 from ra_ngcf.geography.regions import inside
 from ra_ngcf.ingest import files, values
 from ra_ngcf.lake import storage
+from ra_ngcf.lake.frames import mapped
 
 FORMATS = {
     ".geojson": "geojson",
@@ -20,10 +25,10 @@ FORMATS = {
     ".parquet": "geoparquet",
     ".geoparquet": "geoparquet",
 }
-DEGREES = re.compile(r"^GEOGCS|CRS84|:(4326|4269)$")
+WGS84 = "OGC:CRS84"
 
 
-def read(spark: SparkSession, settings: Polygons) -> DataFrame:
+def read(spark: SparkSession, settings: Polygons, country: str | None = None) -> DataFrame:
     """`region_id` and `shape`."""
     found = [(FORMATS.get("." + file.location.rpartition(".")[2].lower()), file) for file in files.find(settings.path)]
     groups: dict[tuple[str, str | None], list[files.File]] = {}
@@ -35,7 +40,7 @@ def read(spark: SparkSession, settings: Polygons) -> DataFrame:
     first, *others = (_shapes(spark, *group, members, settings) for group, members in groups.items())
     for other in others:
         first = first.union(other)
-    return first
+    return first.withColumn("region_id", values.postal_code(F.col("region_id"), country)).dropna()
 
 
 def check_join(places: DataFrame, key: str, polygons: DataFrame, settings: Polygons) -> None:
@@ -73,28 +78,43 @@ def _shapes(
         )
     code = F.col("properties")[settings.id] if "properties" in frame.columns else frame[settings.id]
     geometry = F.col(shape)
-    if system and not DEGREES.search(system):
-        geometry = F.call_function("ST_Transform", geometry, F.lit(system), F.lit("EPSG:4326"))
+    if system and _needs_transform(system, found[0]):
+        transformed = mapped(F.call_function("ST_AsBinary", geometry), partial(_in_degrees, system=system), "binary")
+        geometry = F.call_function("ST_GeomFromWKB", transformed)
     return frame.select(
-        values.postal_code(code.cast("string")).alias("region_id"),
+        code.cast("string").alias("region_id"),
         F.call_function("ST_SetSRID", F.call_function("ST_MakeValid", geometry), F.lit(0)).alias("shape"),
-    ).dropna()
+    )
+
+
+def _needs_transform(system: str, file: files.File) -> bool:
+    try:
+        return not pyproj.CRS(system).equals(WGS84, ignore_axis_order=True)
+    except pyproj.exceptions.CRSError:
+        raise UserError(f"{file} names an unknown coordinate system, {system[:80]}. Save it in EPSG:4326.") from None
+
+
+def _in_degrees(shapes: pa.Array, system: str) -> pa.Array:
+    """WKB in, WKB out. Sedona's own transform fetches definitions from the internet, and shifts some datums wrongly."""
+    pyproj.network.set_network_enabled(False)
+    transformer = pyproj.Transformer.from_crs(system, WGS84, always_xy=True)
+    parsed = shapely.from_wkb(shapes.to_numpy(zero_copy_only=False))
+    return pa.array(shapely.to_wkb(shapely.transform(parsed, transformer.transform, interleaved=False)), pa.binary())
 
 
 def _system(kind: str, file: files.File) -> str | None:
     """The coordinate system that a file names. Sedona's readers leave coordinates as they are, and say nothing."""
     if kind == "shapefile":
         beside = files.find(file.location[:-3] + "*")
-        return next(
-            (prj.head(2**16).decode("latin-1") for prj in beside if prj.location.lower().endswith(".prj")), None
-        )
+        own = [prj for prj in beside if prj.location.lower() == f"{file.location[:-3]}prj".lower()]
+        return own[0].head(2**16).decode("latin-1") if own else None
     if kind == "geojson":
         named = re.search(rb'"crs"[^}]*EPSG:+(\d+)', file.head(4096))
         return f"EPSG:{named[1].decode()}" if named else None
-    with file.open(seekable=True) as stream:
+    with file.open() as stream:
         geo = (parquet.read_metadata(stream).metadata or {}).get(b"geo")
     if not geo:
         raise UserError(f"{file.location} is Parquet, but not GeoParquet.")
     about = json.loads(geo)
     crs = about["columns"][about["primary_column"]].get("crs")
-    return json.dumps(crs) if crs and crs.get("type") != "GeographicCRS" else None
+    return json.dumps(crs) if crs else None

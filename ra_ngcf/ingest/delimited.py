@@ -1,160 +1,111 @@
-"""Delimited text: find its layout from a sample, then parse it strictly, a stretch for each Spark task.
+"""Delimited text, parsed by Arrow.
 
-Spark's own reader is not used because it loses rows in silence: after an unclosed quote, at a quoted line break
-and in UTF-16. It cannot skip a title either.
+Spark's own reader loses rows in silence: after an unclosed quote, at a quoted line break and in UTF-16. Arrow's would
+too after a stray quote, so the quotes of a block are checked first.
 """
 
-import csv
-import io
-import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
 
 import pyarrow as pa
-from pyarrow import compute
+from pyarrow import compute, csv
 
-from ra_ngcf.config import Source
-from ra_ngcf.config_file import encoding_of
 from ra_ngcf.errors import UserError
-from ra_ngcf.ingest import columns
-from ra_ngcf.ingest.files import File
+from ra_ngcf.ingest import text
+from ra_ngcf.ingest.columns import PROBLEM, RAW
+from ra_ngcf.ingest.header import Layout
 
-DELIMITERS = ("::", "\t", "|", ";", ",")
-MAX_ROW_CHARACTERS = 2**20
-MAX_TITLE_LINES = 100
-STRETCH_BYTES = 2**25  # what one task parses, and the sample that the encoding is found from
-FIELDS = pa.schema({"fields": pa.list_(pa.string())})
+UNIT_SEPARATOR = "\x1f"  # stands in for a delimiter of several bytes, as Arrow takes one
 
 
-@dataclass(frozen=True)
-class Layout:
-    encoding: str
-    delimiter: str
-    quote: str
-    names: tuple[str, ...]
-    skip: int  # lines above the first row, the header among them
-    splittable: bool
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """The lines of a file that start within [start, stop)."""
-
-    file: File
-    layout: Layout
-    start: int
-    stop: int
-
-
-def sniff(file: File, source: Source) -> Layout:
-    """The header is the first line that, split at one of the usual delimiters, names the required columns."""
-    head = file.head(STRETCH_BYTES)
-    if len(head) == STRETCH_BYTES and (end := head.rfind(b"\n")) > 0:
-        head = head[: end + end % 2]  # whole characters, in UTF-16 too
-    encoding = source.encoding or encoding_of(head, file.location)
-    sample = head.decode(encoding, errors="ignore").removeprefix("\ufeff")
-    lines = io.StringIO(sample, newline="")
-    if not sample.strip():
-        raise UserError(f"{file.location} is empty.")
-    delimiters = (source.delimiter,) if source.delimiter else DELIMITERS
-    find = _given_names if source.names else _header
-    delimiter, names, skip = find(list(_bounded(itertools.islice(lines, MAX_TITLE_LINES), file)), delimiters, source)
-    lines.seek(0)
-    broken_lines = source.quote and source.quote in sample and any(line.count(source.quote) % 2 for line in lines)
-    splittable = not (file.compressed or broken_lines) and "\n".encode(encoding) == b"\n"
-    return Layout(encoding, delimiter, source.quote, tuple(names), skip, splittable)
-
-
-def stretches(file: File, layout: Layout) -> list[Stretch]:
-    size = STRETCH_BYTES if layout.splittable else file.size
-    return [Stretch(file, layout, start, min(start + size, file.size)) for start in range(0, file.size, size)]
-
-
-def parse(stretch: Stretch) -> Iterator[pa.Table]:
-    """Each row's fields, without the spaces around them."""
-    file, layout, line = stretch.file, stretch.layout, 0
-    skip = 0 if stretch.start else layout.skip
-    after = f" after byte {stretch.start}" if stretch.start else ""
-    try:
-        with io.TextIOWrapper(_bytes(stretch), layout.encoding, newline="") as text:
-            first = [text.readline().removeprefix("\ufeff")]
-            lines = _bounded(itertools.islice(itertools.chain(first, text), skip, None), file)
-            rows = _split(lines, layout.delimiter, layout.quote, strict=True)
-            while True:
-                batch: list[list[str]] = []
-                try:
-                    batch.extend(itertools.islice(rows, 2**14))
-                finally:
-                    line += len(batch)
-                if not batch:
-                    return
-                fields = pa.array(batch, FIELDS[0].type)
-                trimmed = pa.ListArray.from_arrays(fields.offsets, compute.utf8_trim_whitespace(fields.values))
-                yield pa.table([trimmed], FIELDS.names)
-    except csv.Error as error:
+def parse(span: text.Span, layout: Layout) -> Iterator[pa.Table]:
+    """A column for each name, called by its position, then RAW and PROBLEM. Fields lose the spaces around them."""
+    separator = layout.delimiter if len(layout.delimiter.encode()) == 1 else UNIT_SEPARATOR
+    skip, rows, rest = 0 if span.start else layout.skip, 0, b""
+    for block in text.lines(span, layout.encoding):
+        if skip:
+            title = block.splitlines(keepends=True)[:skip]
+            block, skip = block[sum(map(len, title)) :], skip - len(title)
+        if separator != layout.delimiter:
+            block = block.replace(layout.delimiter.encode(), separator.encode())
+        whole, rest = _whole_rows(rest + block, separator, layout.quote)
+        for fields in _fields(whole, len(layout.names), separator, layout.quote):
+            rows += len(fields[0])
+            if separator != layout.delimiter:
+                fields = [compute.replace_substring(field, separator, layout.delimiter) for field in fields]
+            yield _checked(fields, layout)
+        if len(rest) > text.MAX_ROW_BYTES:
+            break
+    if rest:
+        after = f" after byte {span.start}" if span.start else ""
         raise UserError(
-            f"{file.location}: row {line + 1}{after} has a quote that is unclosed or out of place ({error}). "
+            f"{span.file}: row {rows + 1}{after} has a quote that is unclosed or out of place. "
             'Mend that row, or set quote: "" if quotes in this file are plain text.'
-        ) from None
-    except UnicodeError as error:
-        raise UserError(
-            f"{file.location} is not all {layout.encoding} ({error}). Name its encoding, as in encoding: cp1252."
-        ) from None
-    except OSError as error:
-        raise UserError(f"{file.location} cannot be read to its end; was it cut off? ({error})") from None
+        )
 
 
-def _header(lines: list[str], delimiters: tuple[str, ...], source: Source) -> tuple[str, list[str], int]:
-    """Failing that, the line most like a header, whose columns the error will list."""
-    readings = [
-        (delimiter, _fields(line, delimiter, source), skip)
-        for skip, line in enumerate(lines, 1)
-        for delimiter in delimiters
-    ]
-
-    def likeness(reading: tuple[str, list[str], int]) -> tuple[int, int, bool, bool]:
-        delimiter, names, skip = reading
-        named = sum(bool(columns.candidates(ours, names, source)) for ours in source.required)
-        return named, -skip, len(names) > 1, delimiter == ","  # a single column is read as CSV, for its quotes
-
-    return max(readings, key=likeness)
+def _whole_rows(block: bytes, separator: str, quote: str) -> tuple[bytes, bytes]:
+    """The leading rows whose quotes are in order, and the rest, which the next block may complete."""
+    if not quote or quote.encode() not in block:
+        return block, b""
+    rows, padded_field = _grammar(separator, quote)
+    end = next(rows.finditer(block)).end()
+    whole = block[:end]
+    if f" {quote}".encode() in whole:  # to Arrow, a quote after a space is plain text
+        whole = padded_field.sub(rb"\1\2", whole)
+    return whole, block[end:]
 
 
-def _given_names(lines: list[str], delimiters: tuple[str, ...], source: Source) -> tuple[str, list[str], int]:
-    names = source.names or []
-    for delimiter in delimiters:
-        widths = sorted(len(_fields(line, delimiter, source)) for line in lines if line.strip())
-        if (width := widths[len(widths) // 2]) >= max(len(names), 2) or (
-            delimiter == delimiters[-1] and width == len(names)
-        ):
-            return delimiter, names + [""] * (width - len(names)), 0
-    raise UserError(f"{source.path} has fewer columns than the {len(names)} under names. It starts: {lines[0][:80]!r}")
+@functools.cache
+def _grammar(separator: str, quote: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """Of any number of rows, and of one quoted field with the spaces before it."""
+    between, mark = re.escape(separator), re.escape(quote)
+    quoted = f"{mark}(?:[^{mark}]++|{mark}{mark})*+{mark}"
+    spaces = "" if separator == " " else " *+"
+    field = rf"(?:{spaces}{quoted}{spaces}|(?!{spaces}{mark})[^{between}\r\n]*+)"
+    rows = rf"(?:{field}(?:{between}{field})*+[\r\n])*+"
+    return re.compile(rows.encode()), re.compile(rf"(^|[{between}\r\n]){spaces}({quoted})".encode())
 
 
-def _fields(line: str, delimiter: str, source: Source) -> list[str]:
-    return [field.strip() for field in next(_split([line], delimiter, source.quote, strict=False), [])]
+def _fields(rows: bytes, width: int, separator: str, quote: str) -> Iterator[list[pa.Array]]:
+    """The rows that have this many fields, and then those of each other width."""
+    if not rows.strip():
+        return
+    others: dict[int, list[str]] = defaultdict(list)
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others[row.actual_columns].append(row.text)
+        return "skip"
+
+    names = list(map(str, range(width)))
+    table = csv.read_csv(
+        pa.BufferReader(rows),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(rows) + 1),
+        csv.ParseOptions(
+            delimiter=separator, quote_char=quote or False, newlines_in_values=True, invalid_row_handler=set_aside
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    yield [compute.utf8_trim_whitespace(column) for column in table.columns]
+    for other_width, texts in others.items():
+        yield from _fields("\n".join([*texts, ""]).encode(), other_width, separator, quote)
 
 
-def _split(lines: Iterable[str], delimiter: str, quote: str, strict: bool) -> Iterator[list[str]]:
-    if len(delimiter) > 1 or not quote:
-        return (line.split(delimiter) for line in lines)
-    csv.field_size_limit(MAX_ROW_CHARACTERS)
-    return csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=strict)
-
-
-def _bounded(lines: Iterable[str], file: File) -> Iterator[str]:
-    for line in lines:
-        if len(line) > MAX_ROW_CHARACTERS:
-            raise UserError(f"{file.location} has a row longer than the limit of {MAX_ROW_CHARACTERS:,} characters.")
-        yield line
-
-
-def _bytes(stretch: Stretch) -> io.BufferedReader | io.BytesIO:
-    if stretch.stop - stretch.start == stretch.file.size:
-        return io.BufferedReader(stretch.file.open())
-    with io.BufferedReader(stretch.file.open(seekable=True)) as stream:
-        if stretch.start:
-            stream.seek(stretch.start - 1)
-            stream.readline()
-        remaining = stretch.stop - stream.tell()
-        return io.BytesIO(stream.read(remaining - 1) + stream.readline() if remaining > 0 else b"")
+def _checked(fields: list[pa.Array], layout: Layout) -> pa.Table:
+    """Without empty rows, and without repeats of the header, which `cat` leaves."""
+    names, size = layout.names, len(fields[0])
+    raw = compute.binary_join_element_wise(*fields, pa.scalar(layout.delimiter, pa.string()))
+    problem = pa.nulls(size, pa.string())
+    if any(names[len(fields) :]):
+        problem = pa.repeat("fewer fields than the header", size)
+    elif surplus := fields[len(names) :]:
+        filled = compute.not_equal(compute.binary_join_element_wise(*surplus, ""), "")
+        problem = compute.if_else(filled, "more fields than the header", problem)
+    padded = [*fields[: len(names)], *[pa.nulls(size, pa.string())] * (len(names) - len(fields))]
+    table = pa.Table.from_arrays([*padded, raw, problem], [*map(str, range(len(names))), RAW, PROBLEM])
+    header = layout.delimiter.join(names)
+    no_rows = pa.array([layout.delimiter * (len(fields) - 1), header, f"\ufeff{header}"], pa.string())
+    skipped = compute.is_in(raw, no_rows)
+    return table.filter(compute.invert(skipped)) if compute.any(skipped).as_py() else table

@@ -1,6 +1,7 @@
 """One share's rows → an edge for each user and item, in one split. Edges are in the order of users and then items."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow.dataset import field
 
@@ -13,6 +14,7 @@ from ra_ngcf.lake.schemas import FULL, TIME
 SHARES = (0.8, 0.9)  # of the pairs, before validation and before test
 COLD_PAIRS = 5
 NEVER = np.iinfo(np.int64).min
+MICROSECONDS_A_DAY = 86_400 * 10**6
 VALUES = ("count", "rating", "timestamp")
 
 
@@ -21,29 +23,78 @@ def collapse(visits: pa.Table, item_ids: pa.Array | pa.ChunkedArray) -> pa.Table
     user, item = visits["user"].to_numpy(), index_in(visits["item_id"], item_ids)
     if (item < 0).any():  # rows that an executor lost are read again
         raise UserError("The interactions changed while the job was reading them. Run it again.")
-    pair, split = user.astype(np.int64) * len(item_ids) + item, visits["split"].fill_null(0).to_numpy()
-    order = np.argsort(pair * 4 + split)
-    starts = np.flatnonzero(np.diff(pair[order], prepend=-1))
-    first, rows = order[starts], np.diff(starts, append=len(order))
-    count, rating = visits["count"].fill_null(1).to_numpy()[order], visits["rating"].to_numpy()[order]
-    moment = visits["timestamp"].cast(pa.int64()).fill_null(NEVER).to_numpy()[order]
-
-    def merged(prefix: str, among: Array) -> dict[str, pa.Array | Array]:
-        """Rounded, since the order of a sum shows in its last digits."""
-        rated = among & ~np.isnan(rating)
-        total, ratings = np.add.reduceat(np.where(rated, rating, 0), starts), np.add.reduceat(rated * 1, starts)
-        last = np.maximum.reduceat(np.where(among, moment, NEVER), starts)
-        return {
-            f"{prefix}count": np.add.reduceat(count * among, starts).round(9),
-            f"{prefix}rating": pa.array((total / np.maximum(ratings, 1)).round(9), mask=ratings == 0),
-            f"{prefix}timestamp": pa.array(last, TIME, mask=last == NEVER),
-        }
-
+    columns = {
+        "pair": user.astype(np.int64) * len(item_ids) + item,
+        "moment": visits["timestamp"].cast(pa.int64()).fill_null(NEVER).to_numpy(),
+        "split": visits["split"].fill_null(0).to_numpy(),
+        "count": visits["count"].fill_null(1).to_numpy(),
+        "strength": visits["strength"].fill_null(1).to_numpy(),
+        "rating": visits["rating"].to_numpy(),
+        "file": visits["file"].fill_null(0).to_numpy(),
+    }
+    order = np.lexsort((columns["count"] < 0, columns["moment"], columns["pair"]))  # a return follows its purchase
+    rows = {name: values[order] for name, values in columns.items()}
+    starts = np.flatnonzero(np.diff(rows["pair"], prepend=-1))
+    sizes, copy = np.diff(starts, append=len(order)), _copies(rows)
+    first, split = order[starts], np.minimum.reduceat(rows["split"], starts)
+    in_first_split = rows["split"] == split.repeat(sizes)
     return pa.table(
-        {"user": user[first], "item_index": item[first], "split": split[first], "rows": rows}
-        | merged("", np.ones(len(order), bool))
-        | merged("holdout_", split[order] == split[first].repeat(rows))
+        {"user": user[first], "item_index": item[first], "split": split}
+        | {"rows": sizes, "copies": np.add.reduceat(copy * 1, starts)}
+        | _merged(rows, starts, ~copy)
+        | {f"holdout_{name}": values for name, values in _merged(rows, starts, ~copy & in_first_split).items()}
     )
+
+
+def _copies(rows: dict[str, Array]) -> Array:
+    """Rows that only repeat another, as where two exports overlap. The rows are in the order of pairs and times.
+
+    Equal rows with a time of day are one visit. With only a date they may be two in a day, unless they are in
+    different files. With no time, nothing says that they are the same.
+    """
+    as_before = (np.diff(rows["pair"]) == 0) & (rows["moment"][1:] == rows["moment"][:-1])
+    as_before &= rows["moment"][1:] != NEVER
+    tied = np.union1d(np.flatnonzero(as_before), np.flatnonzero(as_before) + 1)
+    copy = np.zeros(len(rows["pair"]), bool)
+    if len(tied):
+        alike = pd.DataFrame({name: values[tied] for name, values in rows.items()})
+        within_file = alike.groupby(list(rows), dropna=False).cumcount()
+        turn = within_file.where(alike["moment"] % MICROSECONDS_A_DAY == 0, 0)
+        copy[tied] = alike.drop(columns="file").assign(turn=turn).duplicated()
+    return copy
+
+
+def _merged(rows: dict[str, Array], starts: Array, among: Array) -> dict[str, pa.Array | Array]:
+    """VALUES of each pair, from some of its rows. Rounded, since the order of a sum shows in its last digits."""
+    sizes = np.diff(starts, append=len(among))
+
+    def latest(chosen: Array) -> Array:
+        return np.maximum.reduceat(np.where(chosen, rows["moment"], NEVER), starts)
+
+    rated = among & ~np.isnan(rows["rating"])
+    deciding = rated & (rows["moment"] == latest(rated).repeat(sizes))  # with no times, all of them
+    total = np.add.reduceat(np.where(deciding, rows["rating"], 0), starts)
+    ratings, last = np.add.reduceat(deciding * 1, starts), latest(among)
+    return {
+        "count": _net_count(rows["count"] * among, rows["strength"], starts).round(9),
+        "rating": pa.array((total / np.maximum(ratings, 1)).round(9), mask=ratings == 0),
+        "timestamp": pa.array(last, TIME, mask=last == NEVER),
+    }
+
+
+def _net_count(count: Array, strength: Array, starts: Array) -> Array:
+    """Visits by their strength, less returns and dislikes, and never below 0.
+
+    A return cancels only what was bought before it: its own purchase may be older than the log.
+    """
+    returned, amount = count < 0, count * np.abs(strength)
+    disliked = (strength < 0) & ~returned
+    balance = np.add.reduceat(np.where(disliked, -amount, amount), starts)
+    if returned.any():
+        pairs = np.arange(len(starts)).repeat(np.diff(starts, append=len(count)))
+        running = pd.Series(np.where(disliked, 0, amount)).groupby(pairs).cumsum().to_numpy()
+        balance -= np.minimum.reduceat(running, starts).clip(max=0)
+    return balance.clip(min=0)
 
 
 def at_random(edges: pa.Table, user_keys: Array, item_keys: Array, seed: int) -> pa.Table:

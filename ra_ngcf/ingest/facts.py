@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ import pyarrow as pa
 from ra_ngcf.arrays import Array, scramble
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.ingest.clean import Tally
 from ra_ngcf.ingest.edges import in_view
-from ra_ngcf.lake.schemas import FULL, SPLITS, TRAIN, VIEWS
+from ra_ngcf.lake.records import Tally
+from ra_ngcf.lake.schemas import FULL, HOLDOUT, SPLITS, TRAIN, VIEWS
 
+STARS = 5
 SCALE_ENDS = (0.01, 0.99)  # quantiles of the ratings, so that a stray 50 does not stretch a scale of 5
 
 
@@ -24,10 +24,13 @@ def of_share(edges: pa.Table, histories: dict[str, pa.Table], user_keys: Array, 
     user, item, split, rows = (edges[name].to_numpy() for name in ("user", "item_index", "split", "rows"))
     item_keys, listed = items["item_key"].to_numpy(), items["listed"].to_numpy()
     bits = [edges[name].fill_null(np.inf).to_numpy().view(np.int64) for name in ("rating", "holdout_rating")]
+    cancelled = [(edges[name].to_numpy() <= 0) * 1 for name in ("count", "holdout_count")]
     counts = dict(zip(SPLITS, np.bincount(split, minlength=len(SPLITS)).tolist(), strict=True)) | {
         "rows": int(rows.sum()),
-        "of listed items": int(listed[item].sum()),
-        "checksum": int((scramble(user_keys[user], item_keys[item], split, *bits) >> 32).sum()),
+        "copies": int(edges["copies"].to_numpy().sum()),
+        "cancelled": int(np.sum(cancelled[0] * np.isnan(edges["rating"].to_numpy()))),
+        "of unlisted items": int(rows[~listed[item]].sum()),
+        "checksum": int((scramble(user_keys[user], item_keys[item], split, *bits, *cancelled) >> 32).sum()),
         "all users": len(histories[FULL]),
         "located users": len(histories[FULL]["location_id"].drop_null()),
     }
@@ -49,22 +52,28 @@ def of_pairs(shares: list[dict[str, Any]], tallies: dict[str, Tally], config: Co
             ratings[view].update(share["ratings"][view])
     if not counts[TRAIN]:
         raise UserError(f"No train row of {config.interactions.path} is left. Check its split column and the filters.")
-    if config.items and not counts["of listed items"]:
+    if config.items and counts["of unlisted items"] == counts["rows"]:
         raise UserError(
             f"No item of {config.interactions.path} is in {config.items.path}. Check each one's item_id column."
         )
     tally, used = tallies["interactions"], sum(counts[split] for split in SPLITS)
     rejected, given = sum(tally.rejected.values()), config.ratings.liked_from
-    liked = {view: _liked_from(ratings[view]) if given is None else given for view in VIEWS}
+    pairs = {FULL: used, HOLDOUT: counts[TRAIN]}
+    liked = {view: _liked_from(ratings[view], pairs[view]) if given is None else given for view in VIEWS}
+    low_rated = sum(n for value, n in ratings[FULL].items() if float(value) < (liked[FULL] or 0))
     return {
         "rows": {
             "read": tally.read,
             "used": used,
             "merged": counts["rows"] - used,
-            "filtered": tally.read - rejected - counts["rows"],
+            "filtered": tally.read - tally.guests - rejected - counts["rows"],
+            "guests": tally.guests,
             "rejected": rejected,
         },
-        "sources": {name: asdict(tally) for name, tally in tallies.items()},
+        "copied_rows": counts["copies"],
+        "unlisted_rows": counts["of unlisted items"] if config.items else 0,
+        "dislikes": low_rated + counts["cancelled"],
+        "sources": {name: tally.model_dump(mode="json") for name, tally in tallies.items()},
         "pairs": {split: counts[split] for split in SPLITS},
         "users": {view: counts[f"{view} users"] for view in VIEWS},
         "all_users": counts["all users"],
@@ -96,8 +105,15 @@ def liked_from(lowest: float, highest: float) -> float:
     return min(lowest, 1) + (highest - min(lowest, 1)) * 0.501
 
 
-def _liked_from(ratings: Counter[str]) -> float | None:
+def _liked_from(ratings: Counter[str], pairs: int) -> float | None:
+    """Where people rate only to complain, the good end of the scale is rare or missing, and is put back."""
     if not ratings:
         return None
-    values, pairs = np.array(list(ratings), float), np.array(list(ratings.values()))
-    return liked_from(*np.quantile(values, SCALE_ENDS, weights=pairs, method="inverted_cdf").tolist())
+    values, weights = np.array(list(ratings), float), np.array(list(ratings.values()))
+    lowest, highest = np.quantile(values, SCALE_ENDS, weights=weights, method="inverted_cdf").tolist()
+    is_placeholder = not values.any() and ratings.total() == pairs  # a column of zeros says nothing
+    if highest <= 0 and not is_placeholder:
+        highest = max(1, -lowest)
+    elif lowest >= 1 and highest <= 2 and ratings.total() < pairs / 2:
+        highest = STARS
+    return liked_from(lowest, highest)

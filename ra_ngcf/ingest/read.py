@@ -1,159 +1,152 @@
-"""Any source as one DataFrame of its own columns, with what is wrong with each row."""
+"""Any source, in any format, as a Table."""
 
-import re
 from collections import defaultdict
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
-from pyarrow import parquet
-from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType
+from pyspark.sql.types import IntegralType, StringType, StructType
 
-from ra_ngcf.config import Source
-from ra_ngcf.errors import UserError
-from ra_ngcf.ingest import columns, delimited, files, values
+from ra_ngcf import ids
+from ra_ngcf.config import Interactions, Source
+from ra_ngcf.ingest import columnar, columns, delimited, files, json_text, text
+from ra_ngcf.ingest.columns import FILE, PROBLEM, RAW
+from ra_ngcf.ingest.files import File
+from ra_ngcf.ingest.header import Sniffer, other_tables
+from ra_ngcf.ingest.scan import Piece, scan
+from ra_ngcf.ingest.table import Table, named
 from ra_ngcf.lake import storage
-from ra_ngcf.lake.frames import fan_out
-
-PROBLEM, RAW = "_problem", "_raw"
+from ra_ngcf.lake.frames import mapped
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass
+class _Naming:
+    """Files may order and spell their columns differently. The frame names each as the first file that has it does."""
+
     source: Source
-    frame: DataFrame
-    names: dict[str, str]  # ours → the file's
+    sql: str
+    log: Interactions | None
+    ours: dict[str, str] = field(default_factory=dict)  # → the frame's name
+    spellings: dict[str, str] = field(default_factory=dict)  # of every column, by its lower case
+    by_header: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
 
-    def text(self, ours: str) -> Column:
-        """One of our columns as text, null where the value is missing."""
-        name = self.names[ours]
-        text = _named(name).cast("string")
-        if self.frame.schema[name].dataType.typeName() in ("double", "float", "decimal"):
-            # pandas turns whole numbers with a gap among them into floats.
-            whole = _named(name).try_cast("long")
-            text = F.when(whole == _named(name), whole.cast("string")).when(
-                (text != "NaN") | F.lit(ours == "rating"), text
-            )
-        return F.when(~text.isin("", *self.source.null_values), text)
+    def wanted(self, names: Sequence[str], file: object) -> dict[str, str]:
+        """The frame's name → the file's, for our columns and those that a condition names."""
+        if (header := tuple(names)) not in self.by_header:
+            matched = columns.match(names, self.source, file)
+            if self.log and (time := columns.match(names, self.log, file).get("timestamp")):
+                matched["timestamp"] = time
+            self.ours = matched | self.ours
+            spelt = {self.spellings.setdefault(name.lower(), name): name for name in names if name}
+            mentioned = {own: name for own, name in spelt.items() if columns.named_in(self.sql, name)}
+            self.by_header[header] = mentioned | {self.ours[ours]: name for ours, name in matched.items()}
+        return self.by_header[header]
 
-    def marked(self, flag: str, sql: str | None, setting: str) -> DataFrame:
-        """The frame with a flag for where a user's SQL is true. Text columns of only numbers compare as numbers."""
-        if not sql:
-            return self.frame.withColumn(flag, F.lit(True))
-        texts = {
-            field.name: F.when(~_named(field.name).isin("", *self.source.null_values), _named(field.name))
-            for field in self.frame.schema
-            if field.dataType == StringType() and re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", sql, re.I)
-        }
-        sound = self.frame.where(F.col(PROBLEM).isNull())
-        kinds = sound.agg(F.count("*"), *(F.max(_kind(text)) for text in texts.values())).collect()[0][1:]
-        typed = {
-            name: (text.try_cast("long"), values.number(text), text)[2 if kind is None else kind]
-            for (name, text), kind in zip(texts.items(), kinds, strict=True)
-        }
-        # The condition sees the typed columns; the frame keeps the originals.
-        own = F.struct(*map(_named, self.frame.columns))
-        try:
-            frame = self.frame.withColumn("_own", own).withColumns(typed)
-            truth = F.when(F.col(PROBLEM).isNotNull(), False).when(F.expr(sql), True).otherwise(False)
-            return frame.select("_own.*", truth.alias(flag))
-        except PySparkException as error:
-            listing = ", ".join(name for name in self.frame.columns if not name.startswith("_"))
-            raise UserError(
-                f"{setting} ({sql}) is not a condition on {self.source.path}, whose columns are {listing}. "
-                + str(error).strip().splitlines()[0]
-            ) from None
+    def of_file(self, names: Sequence[str], file: File) -> tuple[dict[str, str], dict[str, str]]:
+        """`wanted` of the file's own columns, and the values of those that its `key=value` folders give."""
+        folders = {k: v for k, v in files.folder_columns(self.source.path, file).items() if k not in names}
+        wanted = self.wanted([*names, *folders], file)
+        own = {name: theirs for name, theirs in wanted.items() if theirs not in folders}
+        return own, {name: folders[theirs] for name, theirs in wanted.items() if theirs in folders}
+
+    @property
+    def frame_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for wanted in self.by_header.values() for name in wanted))
 
 
-def read(spark: SparkSession, source: Source) -> Table:
-    found = files.find(source.path)
+def read(spark: SparkSession, source: Source, eligible: str | None = None, log: Interactions | None = None) -> Table:
+    """`eligible` is a condition beside `where`. A source that is also the `log` of visits gets its times."""
+    found = files.unpacked(files.find(source.path))
     kind = source.format or files.format_of(source.path, found)
-    if kind == "csv":
-        return _delimited(spark, source, found)
-    frame, problem = _structured(spark, kind, source, found)
-    names = columns.match([name for name in frame.columns if name != RAW], source)
-    raw = F.to_json(F.struct(*map(_named, names.values())))
-    raw = F.coalesce(RAW, raw) if RAW in frame.columns else raw
-    return Table(source, frame.withColumns({PROBLEM: problem, RAW: raw}), names)
-
-
-def _structured(spark: SparkSession, kind: str, source: Source, found: list[files.File]) -> tuple[DataFrame, Column]:
-    no_problem = F.lit(None).cast("string")
+    naming = _Naming(source, f"{source.where or ''} {eligible or ''}", log)
+    skipped: dict[File, str] = {}
     if kind == "delta":
-        return spark.read.format("delta").load(storage.for_spark(source.path)), no_problem
-    paths, reader = [storage.for_spark(file.location, literal=True) for file in found], spark.read
-    if files.folder_columns(source.path, found[0]):
-        reader = reader.option("basePath", storage.for_spark(files.root(source.path)))
-    if kind == "parquet":
-        with found[0].open(seekable=True) as stream:  # Spark reads pandas' nanosecond times as plain numbers
-            nanos = [
-                column.name for column in parquet.read_schema(stream) if str(column.type).startswith("timestamp[ns")
-            ]
-        frame = reader.parquet(*paths, mergeSchema=True)
-        times = {
-            n: F.timestamp_micros(F.call_function("div", _named(n), F.lit(1000)))
-            for n in nanos
-            if (n, "bigint") in frame.dtypes
-        }
-        return frame.withColumns(times), no_problem
-    is_array = found[0].head(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    frame = reader.json(
-        paths, primitivesAsString=True, columnNameOfCorruptRecord=RAW, multiLine=is_array, encoding=source.encoding
-    )
-    return frame, F.when(F.col(RAW).isNotNull(), "not valid JSON") if RAW in frame.columns else no_problem
+        frame = _delta(spark, naming)
+    else:
+        if isinstance(source, Interactions):
+            skipped |= dict.fromkeys(files.copies(source.path, found), "a duplicate of another file, so counted once")
+        if kind == "csv":
+            skipped |= dict.fromkeys(other_tables(source, found), f"no {' and '.join(source.required)}")
+        reader = {"csv": _delimited, "json": _json, "parquet": _parquet}[kind]
+        frame = reader(spark, naming, [file for file in found if file not in skipped])
+    reasons = {str(file): reason for file, reason in skipped.items()}
+    return Table(source, frame, naming.ours, list(naming.spellings.values()), reasons)
 
 
-def _delimited(spark: SparkSession, source: Source, found: list[files.File]) -> Table:
-    """Files may order and spell their columns differently; ours are named as in the first."""
-    alike: dict[tuple, list[delimited.Stretch]] = defaultdict(list)
-    for file in found:
-        layout = delimited.sniff(file, source)
-        folders = [pair for pair in files.folder_columns(source.path, file).items() if pair[0] not in layout.names]
-        alike[layout.delimiter, layout.names, *folders] += delimited.stretches(file, layout)
-    frames: list[DataFrame] = []
-    ours: dict[str, str] = {}
-    for (delimiter, names, *folders), stretches in alike.items():
-        matched = columns.match(
-            [*names, *dict(folders)], source.model_copy(update={"path": stretches[0].file.location})
-        )
-        ours = matched | ours
-        renamed = {theirs: ours[name] for name, theirs in matched.items()}
-        rows = fan_out(spark, delimited.parse, stretches, delimited.FIELDS)
-        constants = {renamed.get(key, key): F.lit(value) for key, value in folders}
-        frames.append(_named_fields(rows, names, renamed, delimiter).withColumns(constants))
-    return Table(source, reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames), ours)
+def _delimited(spark: SparkSession, naming: _Naming, found: list[File]) -> DataFrame:
+    pieces = []
+    layouts = files.each(Sniffer(naming.source).layout, found)
+    for number, (file, layout) in enumerate(zip(found, layouts, strict=True)):
+        own, constants = naming.of_file(layout.names, file)
+        positions = {name: str(layout.names.index(theirs)) for name, theirs in own.items()}
+        positions |= {RAW: RAW, PROBLEM: PROBLEM}
+        for span in text.spans(file, layout.encoding, layout.quote):
+            parse = partial(delimited.parse, span, layout)
+            pieces.append(Piece(file, span.size, parse, positions, constants | {FILE: number}))
+    types = dict.fromkeys([*naming.frame_columns, RAW, PROBLEM], pa.string())
+    return scan(spark, naming.source.path, pieces, pa.schema(types | {FILE: pa.int64()}))
 
 
-def _named_fields(rows: DataFrame, names: tuple[str, ...], renamed: dict[str, str], delimiter: str) -> DataFrame:
-    fields = F.col("fields")
-    needed = max(position for position, name in enumerate(names, 1) if name)
-    # Each test starts with a part that is quick, and false of nearly every row.
-    blank = (F.size(fields) == 0) | ((F.get(fields, 0) == "") & (F.concat_ws("", fields) == ""))
-    repeats_header = (F.get(fields, 0) == names[0]) & (fields == F.array(*map(F.lit, names)))  # as after `cat`
-    surplus = (F.size(fields) > len(names)) & (F.concat_ws("", F.slice(fields, len(names) + 1, F.size(fields))) != "")
-    problem = F.when(F.size(fields) < needed, "fewer fields than the header").when(
-        surplus, "more fields than the header"
-    )
-    unique = {name.lower(): position for position, name in enumerate(names) if name}
-    unique |= {name.lower(): names.index(name) for name in renamed if name in names}
-    return rows.where(~blank & ~repeats_header).select(
-        *(F.get(fields, at).alias(renamed.get(names[at], names[at])) for at in unique.values()),
-        problem.alias(PROBLEM),
-        F.concat_ws(delimiter, fields).alias(RAW),
-    )
+def _parquet(spark: SparkSession, naming: _Naming, found: list[File]) -> DataFrame:
+    surveys, kinds = files.each(columnar.survey, found), defaultdict(set)
+    for file, (schema, _) in zip(found, surveys, strict=True):
+        own, constants = naming.of_file(schema.names, file)
+        for name in [*own, *constants]:
+            kinds[name].add(schema.field(own[name]).type if name in own else pa.string())
+    id_columns = {naming.ours[ours] for ours in columns.IDS if ours in naming.ours}
+    types = {name: pa.string() if name in id_columns else columnar.common_type(kinds[name]) for name in kinds}
+    pieces = []
+    for number, (file, (schema, runs)) in enumerate(zip(found, surveys, strict=True)):
+        own, constants = naming.of_file(schema.names, file)
+        own_types = {theirs: types[name] for name, theirs in own.items()}
+        for run in runs:
+            parse = partial(columnar.parse, run, own_types, {own[name] for name in id_columns & own.keys()})
+            pieces.append(Piece(file, run.size, parse, own, constants | {FILE: number}))
+    return _with_raw(scan(spark, naming.source.path, pieces, pa.schema(types | {FILE: pa.int64()})), naming)
 
 
-def _kind(text: Column) -> Column:
-    """0 for a whole number, 1 for any other, and 2 for text, as are `007`, `1,200` and ids of over 18 digits."""
-    is_number = values.number(text).isNotNull() & ~text.rlike(r"^0\d|^-?[1-9]\d{0,2},\d{3}$")
-    return (
-        F.when(text.rlike(r"^(0|-?[1-9]\d{0,17})$"), 0)
-        .when(is_number & ~text.rlike(r"^\d+$"), 1)
-        .when(text.isNotNull(), 2)
+def _json(spark: SparkSession, naming: _Naming, found: list[File]) -> DataFrame:
+    source, pieces, types = naming.source, [], {RAW: pa.string(), FILE: pa.int64()}
+    spans = files.each(partial(json_text.spans, encoding=source.encoding), found)
+    for number, (file, own_spans) in enumerate(zip(found, spans, strict=True)):
+        folders = files.folder_columns(source.path, file)
+        types |= dict.fromkeys(folders, pa.string())
+        for span in own_spans:
+            parse = partial(json_text.records, span, source.encoding)
+            pieces.append(Piece(file, span.size, parse, {RAW: RAW}, folders | {FILE: number}))
+    lines = scan(spark, source.path, pieces, pa.schema(types))
+    # One record of each shape is enough for Spark to find every key.
+    shapes = lines.groupBy(F.schema_of_variant(F.try_parse_json(RAW))).agg(F.first(RAW).alias("record"))
+    examples = shapes.rdd.map(lambda row: row.record)
+    inferred = spark.read.json(examples, primitivesAsString=True, columnNameOfCorruptRecord=PROBLEM).schema
+    keys = [key for key in inferred if key.name != PROBLEM]
+    folder_names = [name for name in types if name not in (RAW, FILE, *inferred.names)]
+    wanted = naming.wanted([*(key.name for key in keys), *folder_names], source.path)
+    schema = StructType([key for key in keys if key.name in wanted]).add(PROBLEM, StringType())
+    record = F.col("_record")
+    return lines.withColumn("_record", F.from_json(RAW, schema, {"columnNameOfCorruptRecord": PROBLEM})).select(
+        *(named(name) if name in folder_names else record[name].alias(name) for name in wanted),
+        F.when(record[PROBLEM].isNotNull(), "not valid JSON").alias(PROBLEM),
+        RAW,
+        FILE,
     )
 
 
-def _named(name: str) -> Column:
-    return F.col("`" + name.replace("`", "``") + "`")
+def _delta(spark: SparkSession, naming: _Naming) -> DataFrame:
+    path = naming.source.path
+    frame = spark.read.format("delta").load(storage.for_spark(path))
+    frame = frame.select(*map(named, naming.wanted(frame.columns, path)), F.lit(0).cast("long").alias(FILE))
+    for name in (naming.ours[ours] for ours in columns.IDS if ours in naming.ours):
+        if not isinstance(frame.schema[name].dataType, StringType | IntegralType):
+            frame = frame.withColumn(
+                name, mapped(named(name), partial(ids.as_text, where=f"{name} of {path}"), "string")
+            )
+    return _with_raw(frame, naming)
+
+
+def _with_raw(frame: DataFrame, naming: _Naming) -> DataFrame:
+    raw = F.to_json(F.struct(*map(named, naming.ours.values())))
+    return frame.withColumns({PROBLEM: F.lit(None).cast("string"), RAW: raw})

@@ -17,6 +17,7 @@ from ra_ngcf.histories import index_in
 Side = TypeVar("Side")
 
 ROWS_A_TASK = 250_000
+VISIT_COLUMNS = ["user_id", "item_id", "split", "count", "strength", "rating", "timestamp", "file"]
 
 
 @dataclass(frozen=True)
@@ -33,26 +34,32 @@ def by_user(
     visits: DataFrame, listed: DataFrame | None, size: int, item_side: Side, work: Callable[[Share, Side], Any]
 ) -> list[Any]:
     """What `work` returns for each share, through JSON. `size` is about how many rows there are."""
-    context = visits.sparkSession.sparkContext
-    width = context.defaultParallelism * math.ceil(size / context.defaultParallelism / ROWS_A_TASK)
-    rows = visits.select("user_id", "item_id", "split", "count", "rating", "timestamp")
+    shipped = visits.sparkSession.sparkContext.broadcast(item_side)
+
+    def as_json(share: Share) -> pa.Table:
+        return pa.table({"found": [json.dumps(work(share, shipped.value))]})
+
+    rows = visits.select(VISIT_COLUMNS)
     rows = rows if listed is None else rows.unionByName(listed, allowMissingColumns=True)
+    try:
+        return [json.loads(row.found) for row in map_shares(rows, size, as_json, "found string").collect()]
+    finally:
+        shipped.destroy()
+
+
+def map_shares(rows: DataFrame, size: int, work: Callable[[Share], pa.Table], schema: str) -> DataFrame:
+    """The rows that `work` returns for each share."""
+    cores = rows.sparkSession.sparkContext.defaultParallelism
+    width = cores * math.ceil(size / cores / ROWS_A_TASK)
     # A hash of the id, from 0 to 2^63. It orders users at random, so a range of keys is a fair sample.
     rows = rows.withColumn("user_key", F.shiftrightunsigned(F.xxhash64("user_id"), 1))
     task = F.shiftright(F.shiftright("user_key", 32) * width, 31).cast("int")
-    shipped = context.broadcast(item_side)
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         if batches := list(batches):
-            found = work(_share(pa.Table.from_batches(batches).combine_chunks()), shipped.value)
-            yield pa.record_batch({"found": [json.dumps(found)]})
+            yield from work(_share(pa.Table.from_batches(batches).combine_chunks())).to_batches()
 
-    try:
-        return [
-            json.loads(row.found) for row in rows.repartitionById(width, task).mapInArrow(run, "found string").collect()
-        ]
-    finally:
-        shipped.destroy()
+    return rows.repartitionById(width, task).mapInArrow(run, schema)
 
 
 def _share(rows: pa.Table) -> Share:

@@ -1,11 +1,33 @@
 """Text as people write it → numbers, instants and postal codes. What cannot be read is null."""
 
+from collections.abc import Mapping
+
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
+from ra_ngcf import ids
+from ra_ngcf.ingest import events
 from ra_ngcf.lake.schemas import SPLITS
 
 SPLIT_SPELLINGS = (("train", "training"), ("validation", "valid", "val", "dev", "tune"), ("test", "testing"))
+FOUR_DIGIT_COUNTRIES = "AL AM AR AT AU BD BE BG CH CY DK GE HU LI LU LV MD MK NO NZ PH SI TN VE ZA".split()  # noqa: SIM905
+
+
+def identifier(text: Column) -> Column:
+    """As typed, but that `123.0` is `123`."""
+    has_fraction = text.endswith("0") & (text.contains(".") | text.contains(","))  # quick, and false of most ids
+    return F.when(has_fraction, F.regexp_replace(text, ids.WHOLE_FLOAT, "$1")).otherwise(text)
+
+
+def name(text: Column) -> Column:
+    """Marks such as `?` or `--` are no name."""
+    return F.when(~text.rlike(r"^[\s?*._-]*$"), text)
+
+
+def strength(event: Column, given: Mapping[str, float]) -> Column:
+    kind = F.regexp_replace(F.lower(event), r"[^\p{L}\p{N}]", "")
+    by_kind = F.create_map(*(F.lit(each) for pair in events.strengths(given).items() for each in pair))
+    return F.coalesce(F.try_element_at(by_kind, kind), F.lit(events.OTHER))
 
 
 def number(text: Column) -> Column:
@@ -15,9 +37,8 @@ def number(text: Column) -> Column:
 
 
 def count(text: Column) -> Column:
-    """A number from 0 up. `1,000` and `1.000` may each be one or a thousand, so they are not read."""
-    value = number(text)
-    return F.when((value >= 0) & ~text.rlike(r"^[1-9]\d{0,2}[.,]\d{3}$"), value)
+    """`1,000` and `1.000` may each be one or a thousand, so they are not read."""
+    return F.when(~text.rlike(r"^[-\u2212]?[1-9]\d{0,2}[.,]\d{3}$"), number(text))
 
 
 def instant(text: Column, pattern: str | None) -> Column:
@@ -50,12 +71,12 @@ def split_rank(text: Column) -> Column:
     return F.coalesce(*(F.when(word.isin(*SPLIT_SPELLINGS[rank]), rank) for rank in range(len(SPLITS))))
 
 
-def postal_code(text: Column) -> Column:
+def postal_code(text: Column, country: str | None = None) -> Column:
     """`2210`, `2210.0`, `02210-1518` and `022101518` are all `02210`. Other codes lose only case and spaces."""
     code = F.regexp_replace(F.upper(text), r"[\s\u00a0]|[.,]0+$", "")
     return (
         F.when(code.rlike(r"^\d{4,5}-\d{4}$"), F.lpad(F.substring_index(code, "-", 1), 5, "0"))
         .when(code.rlike(r"^[1-9]\d{7}$|^\d{9}$"), F.substring(F.lpad(code, 9, "0"), 1, 5))
-        .when(code.rlike(r"^\d{3,4}$"), F.lpad(code, 5, "0"))
+        .when(code.rlike(r"^\d{3,4}$"), F.lpad(code, 4 if country in FOUR_DIGIT_COUNTRIES else 5, "0"))
         .when(code.rlike(r"[\p{L}\d]") & ~code.isin("NA", "N/A", "NAN", "NULL", "NONE"), code)
     )

@@ -1,16 +1,21 @@
 """One view of a build as arrays, read with no JVM."""
 
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow.dataset import Expression, field
 from scipy import sparse
 
+from ra_ngcf import dates
 from ra_ngcf.evaluation.metrics import Truth
 from ra_ngcf.histories import Histories, index_in, is_positive, ones
-from ra_ngcf.lake.catalog import Entry
+from ra_ngcf.lake.catalog import BUILD, Entry
+from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.records import Tally
 from ra_ngcf.lake.schemas import HOLDOUT, location_item_table
 
 ALL_KEYS = 2**63
@@ -24,6 +29,27 @@ def first_share(share: float) -> Expression:
     return keys_between(0, int(ALL_KEYS * min(share, 1)))
 
 
+def tallies(run: Entry) -> dict[str, Tally]:
+    """Of a build or a scoring, by source."""
+    return {name: Tally(**tally) for name, tally in run.details["sources"].items()}
+
+
+def as_of(run: Entry) -> date:
+    return date.fromisoformat(run.details.get("as_of") or run.details.get("run_date") or str(run.created_at.date()))
+
+
+def last_day(run: Entry) -> date | None:
+    """Where the visits that a build or a scoring read end."""
+    if run.format_version >= 3 or not tallies(run)["interactions"].present.get("timestamp"):
+        return tallies(run)["interactions"].last_day
+    if run.kind != BUILD:
+        return as_of(run)
+    days = compute.value_counts(run.folder.read("user_item_edges", ["timestamp"])[0].drop_null().cast(pa.date32()))
+    return dates.last_day(
+        {day: n for day, n in zip(*(c.to_pylist() for c in days.flatten()), strict=True) if day <= as_of(run)}
+    )
+
+
 @dataclass(frozen=True)
 class View:
     build: Entry
@@ -35,10 +61,16 @@ class View:
 
     @cached_property
     def items(self) -> pa.Table:
-        return self.build.folder.read("items").sort_by("item_index").combine_chunks()
+        return self._places.read("items").sort_by("item_index").combine_chunks()
+
+    @property
+    def _places(self) -> Folder:
+        """Where the visits carry the items' coordinates, `holdout` has its own, from the train rows."""
+        own = self.build.folder / self.name
+        return own if own.has_table("items") else self.build.folder
 
     def regions(self) -> sparse.csr_array:
-        return region_matrix(self.build.folder.read("item_region_edges"), len(self.items))
+        return region_matrix(self._places.read("item_region_edges"), len(self.items))
 
     def sample(self, users: int) -> Expression:
         """About this many users, at random and always the same. Test rows have no say in who they are."""
@@ -53,7 +85,7 @@ class View:
 
     def held_out(self, split: str, where: Expression) -> pa.Table:
         """A split's pairs, with the rating that `holdout` would see."""
-        columns = ["user_id", "user_key", "item_id", "item_index", "holdout_rating"]
+        columns = ["user_id", "user_key", "item_id", "item_index", "holdout_count", "holdout_rating"]
         return self.build.folder.read("user_item_edges", columns, (field("split") == split) & where)
 
     def location_items(self, locations: pa.Array, column: str) -> sparse.csr_array:
@@ -68,7 +100,8 @@ class View:
 def truth(pairs: pa.Table, users: Histories) -> tuple[Truth, sparse.csr_array]:
     """These users' positives among held-out pairs, and all of their pairs."""
     rows, items = index_in(pairs["user_id"], users.table["user_id"]), pairs["item_index"].to_numpy()
-    liked, shape = is_positive(pairs["holdout_rating"].to_numpy(), users.liked_from), (len(users), users.item_count)
+    liked = is_positive(pairs["holdout_count"].to_numpy(), pairs["holdout_rating"].to_numpy(), users.liked_from)
+    shape = len(users), users.item_count
     relevant = ones(rows[liked], items[liked], shape)
     return Truth(relevant, np.diff(relevant.indptr)), ones(rows, items, shape)
 

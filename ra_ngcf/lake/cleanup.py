@@ -11,11 +11,12 @@ from datetime import UTC, datetime, timedelta
 
 from deltalake.exceptions import CommitFailedError
 
+from ra_ngcf import dates
 from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, RETIRED, SCORING, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import Folder
 
 # The lake may be a folder that holds the user's own models/ too.
-OURS = re.compile(r"(builds|models)/\d{8}T\d{12}-[0-9a-f]{4}|checkpoints/[0-9a-f]{20}")
+OURS = re.compile(r"(builds/|models/|checkpoints/[0-9a-f]{20}-)\d{8}T\d{12}-[0-9a-f]{4}|checkpoints/[0-9a-f]{20}")
 
 
 def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
@@ -73,8 +74,9 @@ def _drop_old_dates(catalog: Catalog, horizon: datetime) -> None:
         return
     keep, table = catalog.config.keep, catalog.lake.delta("recommendations")
     scored = {entry.details["run_date"]: entry.created_at for entry in catalog.entries if entry.kind == SCORING}
-    dates = sorted(partition["run_date"] for partition in table.partitions())
-    if old := [day for day in dates[: -keep.days] if day in scored and scored[day] < horizon]:
+    stored = sorted(partition["run_date"] for partition in table.partitions())
+    newest = [day for day in stored if day <= str(dates.latest_possible())][-keep.days :]  # not a mistyped year
+    if old := [day for day in stored if day not in newest and day in scored and scored[day] < horizon]:
         table.delete("run_date IN ({})".format(", ".join(f"'{day}'" for day in old)))
     hours = math.ceil(keep.grace_hours)
     table.vacuum(retention_hours=hours, enforce_retention_duration=False, dry_run=False, full=True)

@@ -29,6 +29,11 @@ def new_id() -> str:
     return f"{datetime.now(UTC):{ID_TIME}}-{secrets.token_hex(2)}"
 
 
+def files_of(table: DeltaTable) -> list[str]:
+    """Within its folder."""
+    return sorted(map(unquote, pa.table(table.get_add_actions())["path"].to_pylist()))
+
+
 @dataclass(frozen=True)
 class Folder:
     location: str
@@ -95,8 +100,8 @@ class Folder:
 
     def read(self, table: str, columns: list[str] | None = None, where: dataset.Expression | None = None) -> pa.Table:
         """Only the rows and columns asked for are held in memory."""
-        delta, (system, path) = self.delta(table), storage.locate((self / table).location)
-        files = sorted(f"{path}/{unquote(name)}" for name in pa.table(delta.get_add_actions())["path"].to_pylist())
+        system, path = storage.locate((self / table).location)
+        files = [f"{path}/{name}" for name in files_of(self.delta(table))]
         found = dataset.dataset(files, SCHEMAS[table], filesystem=system, partitioning="hive", partition_base_dir=path)
         return found.to_table(columns, filter=where, batch_readahead=1, fragment_readahead=2)
 
@@ -134,9 +139,17 @@ class Folder:
                 writer.write_table(rows.select(schema.names).cast(schema), row_group_size=2**18)
 
     def commit_parts(
-        self, table: str, under: str = "", partition: dict[str, str] | None = None, written: int = 0
+        self,
+        table: str,
+        written: int,
+        under: str = "",
+        partition: dict[str, str] | None = None,
+        snapshot: DeltaTable | None = None,
     ) -> None:
-        """Make the Parquet files in a table's folder, or `under` it, the whole of the table or of a partition."""
+        """Make the Parquet files in a table's folder, or `under` it, the whole of the table or of a partition.
+
+        Tasks have `written` so many. The commit fails if another has changed the same rows since the `snapshot`.
+        """
         self.create(table)
         system, actions = storage.locate(self.location)[0], []
         for file in (self / table / under).children():
@@ -144,17 +157,21 @@ class Folder:
                 stats = json.dumps({"numRecords": parquet.read_metadata(file.path, filesystem=system).num_rows})
                 path = f"{under}/{file.base_name}".lstrip("/")
                 actions.append(AddAction(path, file.size, partition or {}, file.mtime_ns // 10**6, True, stats))
-        if len(actions) < written:
-            raise UserError(
-                f"Files of {self / table / under} were deleted. Keep keep.grace_hours above the longest job."
-            )
-        self.delta(table).create_write_transaction(
+        (self / table / under).check_whole(len(actions), written)
+        (snapshot or self.delta(table)).create_write_transaction(
             [*actions],
             "overwrite",
             Schema.from_arrow(SCHEMAS[table]),
             partition_by=PARTITIONS.get(table),
             partition_filters=[(column, "=", value) for column, value in partition.items()] if partition else None,
         )
+
+    def check_whole(self, found: int, written: int) -> None:
+        if found < written:
+            raise UserError(
+                f"{written} files were written to {self}, and {found} are there. Check that every host mounts the "
+                "lake at this path, and that keep.grace_hours is above the longest job."
+            )
 
     @contextlib.contextmanager
     def _replacing(self, name: str) -> Iterator[pa.NativeFile]:

@@ -1,17 +1,17 @@
 """Work on a Spark session: an attempt's tables as DataFrames, and array tasks on the executors."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from ra_ngcf.lake import storage
-from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.folder import Folder, files_of
 from ra_ngcf.lake.schemas import SCHEMAS
 
 Task = TypeVar("Task")
@@ -28,14 +28,20 @@ def write(folder: Folder, tables: dict[str, DataFrame]) -> None:
     def save(table: str) -> None:
         columns = [F.col(field.name).cast(field.dataType) for field in from_arrow_schema(SCHEMAS[table])]
         tables[table].select(columns).write.format("delta").save(storage.for_spark((folder / table).location))
+        committed = set(files_of(folder.delta(table)))
+        present = committed & {file.base_name for file in (folder / table).children()}
+        (folder / table).check_whole(len(present), len(committed))
 
     together(*(partial(save, table) for table in tables))
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:
     """Run Spark jobs side by side, so that one is planned while another runs."""
-    with ThreadPoolExecutor(len(jobs)) as threads:
-        return list(threads.map(lambda job: job(), jobs))
+    threads = ThreadPoolExecutor(len(jobs))
+    started = [threads.submit(job) for job in jobs]
+    threads.shutdown(wait=False)  # so that Ctrl-C need not wait for them
+    wait(started)
+    return [job.result() for job in started]
 
 
 def fan_out(
@@ -55,3 +61,12 @@ def fan_out(
 def on_executors(spark: SparkSession, work: Callable[[Task], Any], tasks: Sequence[Task]) -> list[Any]:
     """What `work` returns, with one Spark task for each of `tasks`."""
     return spark.sparkContext.parallelize(tasks, len(tasks)).map(work).collect()
+
+
+def mapped(column: Column, work: Callable[[pa.Array], pa.Array], kind: str) -> Column:
+    """A column of the Spark type `kind`, made from another by a function of Arrow arrays."""
+
+    def of_batch(values: pa.Array) -> pa.Array:  # Spark goes by these annotations
+        return work(values)
+
+    return F.arrow_udf(of_batch, kind)(column)  # type: ignore[call-overload]

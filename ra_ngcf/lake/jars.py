@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-import psutil
 from pyspark.find_spark_home import _find_spark_home
 
 from ra_ngcf.errors import UserError
+from ra_ngcf.machine import memory_limit
 
 CORE = (
     "org.apache.sedona:sedona-spark-shaded-4.1_2.13:1.9.1",
@@ -32,8 +32,8 @@ LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 
 
 def default_heap() -> str:
-    """A quarter of the machine: training and Spark's Python workers need the rest."""
-    return f"{max(1024, psutil.virtual_memory().total // 4 // 2**20)}m"
+    """A quarter of the machine, or of the container: training and Spark's Python workers need the rest."""
+    return f"{max(512, memory_limit() // 4 // 2**20)}m"
 
 
 def java() -> str | None:

@@ -1,11 +1,15 @@
 """A model's parts as arrays, read with no JVM."""
 
+import hashlib
+import json
+
 import numpy as np
 import pyarrow as pa
 from pyarrow.dataset import Expression, field, scalar
 from scipy import sparse
 
 from ra_ngcf.arrays import Array
+from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.histories import Histories, coordinates, index_in, ones
 from ra_ngcf.lake.builds import View
@@ -43,9 +47,11 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
     if item_models:
         saved = item_models.folder.read_arrays(view.name)
         traits = saved["traits"]
+        private = saved["private"] if "private" in saved else view.histories().private
         favourites, regression = (restored_matrix(name, saved) for name in ("favourites", "regression"))
     else:
-        traits = item_traits(view.histories())
+        histories = view.histories()
+        traits, private = item_traits(histories), histories.private
         favourites, regression = sparse.csr_array((0, size)), sparse.csr_array((size, size))
     config = (item_models or view.build).config
     shelf = Shelf(
@@ -53,6 +59,7 @@ def assemble(view: View, vectors: Entry | None, item_models: Entry | None) -> Sh
         item_names=items["name"].combine_chunks(),
         # An item that only held-out rows mention does not exist yet, as far as `holdout` knows.
         allowed=items["listed"].to_numpy() | traits.any(axis=1) | (view.name == FULL),
+        private=private,
         coordinates=coordinates(items),
         traits=traits,
         liked_from=view.liked_from,
@@ -104,20 +111,25 @@ def load_ranker(folder: Folder) -> tuple[Shelf, Blend]:
     return shelf, Blend.restored(folder.read_json("blend"))
 
 
-def save_stock(folder: Folder, stock: Stock, eligible: str | None) -> None:
+def save_stock(folder: Folder, stock: Stock, config: Config) -> None:
     """Leaves the night's items for lists ranked on the spot, which have no Spark to work them out."""
     regions = [stock.regions.shape, *(part.tolist() for part in stock.regions.nonzero())]
-    folder.write_json("stock", {"items": stock.items.to_pydict(), "regions": regions, "eligible": eligible})
+    folder.write_json(_stock_name(config), {"items": stock.items.to_pydict(), "regions": regions})
 
 
-def load_stock(folder: Folder) -> tuple[Stock, str | None] | None:
-    """With the condition that it was filtered by."""
-    if not any(child.base_name == "stock.json" for child in folder.children()):
+def load_stock(folder: Folder, config: Config) -> Stock | None:
+    """Of the last scoring under the config's conditions on the items."""
+    if not any(child.base_name == f"{_stock_name(config)}.json" for child in folder.children()):
         return None
-    saved = folder.read_json("stock")
+    saved = folder.read_json(_stock_name(config))
     shape, *places = saved["regions"]
     regions = ones(np.array(places[0], int), np.array(places[1], int), tuple(shape))
-    return Stock(pa.table(saved["items"], Stock.COLUMNS), regions), saved["eligible"]
+    return Stock(pa.table(saved["items"], Stock.COLUMNS), regions)
+
+
+def _stock_name(config: Config) -> str:
+    conditions = [config.scoring.eligible, config.items and config.items.where]
+    return f"stock-{hashlib.sha256(json.dumps(conditions).encode()).hexdigest()[:12]}"
 
 
 def _graph_model(view: View, entry: Entry | None, size: int) -> dict:

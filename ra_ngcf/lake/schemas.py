@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 HOLDOUT, FULL = VIEWS = ("holdout", "full")
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
@@ -68,6 +68,7 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "count": DOUBLE,
         "rating": DOUBLE,
         "timestamp": TIME,
+        "holdout_count": DOUBLE,
         "holdout_rating": DOUBLE,
         "user_key": LONG,
         "item_index": INT,

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -18,21 +19,24 @@ from pyspark.sql import SparkSession
 import ra_ngcf
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake import jars, storage
+from ra_ngcf.lake import jars, storage, watchdog
 
 EMBEDDED = "local[*]"
+HADOOP = "spark.hadoop."
 SMALL_BYTES = 2**21  # of interactions. Below it the JVM's optimising compiler takes more time than it saves.
 LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 # Results depend on these, so they win over the cluster's own settings.
-REQUIRED = {
+AT_START = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension,org.apache.sedona.sql.SedonaSqlExtensions",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
     "spark.kryo.registrator": "org.apache.sedona.core.serde.SedonaKryoRegistrator",
+}
+REQUIRED = AT_START | {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
-    "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas' timestamps, which Spark otherwise refuses
+    "spark.sql.caseSensitive": "false",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.databricks.delta.properties.defaults.enableDeletionVectors": "false",
 }
@@ -48,9 +52,27 @@ TUNED = {
 
 
 def session(config: Config) -> SparkSession:
-    """This process's session, started on first use. Without a master it is embedded, on loopback only."""
-    if active := SparkSession.getActiveSession():
-        return active
+    """A session with our settings, on the Spark that this process has, or else on one that it starts."""
+    running = SparkSession.getActiveSession()
+    if not running:
+        return _start(config)
+    wanted = storage.spark_options(_locations(config))
+    wanted = {key.removeprefix(HADOOP): value for key, value in wanted.items() if key.startswith(HADOOP)}
+    current = running.conf.getAll
+    wanted |= {key: value for key, value in REQUIRED.items() if key not in AT_START}
+    if all(value in (current.get(key), current.get(HADOOP + key)) for key, value in wanted.items()):
+        return running
+    own = running.newSession()  # the caller's keeps its own settings
+    for key, value in (current | wanted).items():
+        if own.conf.get(key, None) != value:
+            own.conf.set(key, value)
+    return own
+
+
+def _start(config: Config) -> SparkSession:
+    """Without a master it is embedded, on loopback only."""
+    # py4j logs a stack when the JVM's death resets a connection, beside the error that it raises.
+    logging.getLogger().addFilter(lambda record: "py4j" not in Path(record.pathname).parts)
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print what is also raised
         PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
     on_s3 = any(storage.is_s3(location) for location in _locations(config))
@@ -68,18 +90,22 @@ def session(config: Config) -> SparkSession:
     on_this_machine = embedded or master.startswith(("spark://127.", "spark://localhost:"))
     if not on_this_machine:
         _refuse_unshared_paths(config, master)
-    settings = (storage.spark_options() if on_s3 else {}) | TUNED | given | (LOOPBACK if on_this_machine else {})
+    settings = storage.spark_options(_locations(config)) | TUNED | given | (LOOPBACK if on_this_machine else {})
     if embedded:
         # On one machine, replanning costs more than it saves.
         settings = {"spark.sql.adaptive.enabled": "false"} | settings
     else:
         settings["spark.jars"] = ",".join(filter(None, [given.get("spark.jars"), *map(str, needed)]))
     settings |= config.spark.conf | REQUIRED | {"spark.master": master, "spark.ui.showConsoleProgress": "false"}
+    on_interrupt = signal.getsignal(signal.SIGINT)
     spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_interrupt)  # PySpark's own calls the JVM on a connection that may be in use
     context: Any = spark.sparkContext
     context._accumulatorServer.handle_error = lambda *_: None  # it prints a stack when the JVM dies
     if not embedded:
         context.addArchive(f"{_zipped_package()}#ra_ngcf")
+        watchdog.watch(context, config.spark.executor_wait_seconds)
     elif "spark.sql.shuffle.partitions" not in given:
         spark.conf.set("spark.sql.shuffle.partitions", context.defaultParallelism)
     return spark

@@ -64,7 +64,9 @@ def blocks(shelf: Shelf, histories: Histories) -> Iterator[Audience]:
 def limits(users: Audience, settings: Scoring) -> Limits:
     seen, shelf = users.histories.seen, users.shelf
     within = (users.homes, shelf.positions, settings.max_distance_km) if settings.max_distance_km else None
-    return Limits.of(seen if settings.exclude_seen else sparse.csr_array(seen.shape), shelf.allowed, within)
+    if settings.exclude_seen:
+        return Limits.of(seen, shelf.public, within)
+    return Limits.of(sparse.csr_array(seen.shape), shelf.allowed, within)
 
 
 def rank(users: Audience, blend: Blend, allowed: Limits, k: int) -> Lists:

@@ -29,6 +29,7 @@ class Stock:
             "latitude": pa.float64(),
             "longitude": pa.float64(),
             "allowed": pa.bool_(),
+            "private": pa.bool_(),
         }
     )
     items: pa.Table
@@ -40,6 +41,7 @@ class Shelf:
     item_ids: pa.Array
     item_names: pa.Array
     allowed: Array  # [items] may be recommended
+    private: Array  # [items] only to the one user who goes there
     coordinates: Array  # [items, 2]
     traits: Array  # [items, TRAITS]
     liked_from: float | None
@@ -66,6 +68,11 @@ class Shelf:
 
     def __len__(self) -> int:
         return len(self.item_ids)
+
+    @property
+    def public(self) -> Array:
+        """May be recommended to someone who has not been there."""
+        return self.allowed & ~self.private
 
     @cached_property
     def positions(self) -> Array:
@@ -105,6 +112,7 @@ class Shelf:
             item_ids=items["item_id"].combine_chunks(),
             item_names=items["name"].combine_chunks(),
             allowed=items["allowed"].to_numpy(),
+            private=items["private"].to_numpy(),
             coordinates=coordinates(items),
             traits=np.pad(self.traits, ((0, extra), (0, 0))),
             vectors=np.pad(self.vectors, ((0, extra), (0, 0))),
@@ -135,6 +143,7 @@ class Shelf:
     @classmethod
     def restored(cls, arrays: dict[str, Array], rest: dict[str, Any]) -> "Shelf":
         values: dict[str, Any] = {}
+        arrays = {"private": np.zeros_like(arrays["allowed"])} | arrays
         for field in fields(cls):
             name = field.name
             if f"{name}.data" in arrays:
@@ -168,8 +177,9 @@ def item_traits(histories: Histories) -> Array:
 
     trend = rating = np.zeros(histories.item_count)
     if len(dated := days[~np.isnan(days)]):
-        horizon = max(dated.max() - np.quantile(dated, 0.9), 1)  # the age of the newest tenth of the visits
-        trend = np.log1p(total(liked * np.exp((days - dated.max()) / horizon)))
+        recent, now = np.quantile(dated, [0.9, 0.999], method="lower")  # not the last visit, which may be a stray
+        horizon = max(now - recent, 1)  # the age of the newest tenth of the visits
+        trend = np.log1p(total(liked * np.exp(np.minimum(days - now, 0) / horizon)))
     if len(given := ratings[~np.isnan(ratings)]):
         rating = total((ratings - given.mean()) / max(given.std(), 1e-6)) / (total(~np.isnan(ratings)) + 5)
     repeats = total(np.log(np.maximum(histories.field("count"), 1))) / (total(np.ones(len(items))) + 5)

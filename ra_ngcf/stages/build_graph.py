@@ -1,6 +1,7 @@
 """`build-graph`: the user's files → regions, edge lists and the location-item matrix."""
 
 from collections import Counter
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from pyarrow.dataset import field
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from ra_ngcf import console
+from ra_ngcf import console, dates
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography import homes, regions
@@ -21,32 +22,39 @@ from ra_ngcf.ingest.shares import Share, by_user
 from ra_ngcf.lake import frames
 from ra_ngcf.lake.catalog import BUILD, Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
-from ra_ngcf.lake.schemas import FULL, SPLITS, VIEWS, location_item_table
+from ra_ngcf.lake.schemas import FULL, HOLDOUT, SPLITS, VIEWS, location_item_table
+from ra_ngcf.stages import summaries
 from ra_ngcf.stages.inputs import Inputs, read_inputs
 
 ITEM_SIDE = ("item_id", "item_key", "listed", *homes.PLACE)
-NO_PLACES = "none. To use places, give the items a latitude and longitude or a postal_code, under items.columns"
 
 
-def build_graph(config: Config) -> Entry:
+def build_graph(config: Config, day: date | None = None) -> Entry:
+    """It knows nothing after the day, which is today by default."""
+    day = dates.checked(day)
     catalog, build_id = Catalog(config), new_id()
     folder = catalog.lake / "builds" / build_id
     with (
         console.step("build-graph", 3) as advance,
-        read_inputs(config, config.regions) as (spark, inputs),
+        read_inputs(config, config.regions, day) as (spark, inputs),
         folder.attempt(),
     ):
         advance("read the files")
         visits, listed = _filtered(inputs, config)
         (visits, kind), items = frames.together(*(partial(job, visits, inputs, config) for job in (_split, _items)))
-        write_share = partial(_write_share, config, kind, folder)
-        shares = by_user(visits, listed, inputs.size, items.select(ITEM_SIDE), write_share)
-        region_edges = regions.edges(items)
-        found = facts.of_pairs(shares, inputs.tallies, config) | facts.of_items(items, region_edges) | {"split": kind}
+        by_view = dict.fromkeys(VIEWS, items)
+        if inputs.visits_have_points:
+            train_points = pairs.train_points(visits, kind, inputs.size, config.seed)
+            by_view[HOLDOUT] = _items(visits, inputs, config, train_points)
+        item_side = {view: own.select(ITEM_SIDE) for view, own in by_view.items()}
+        shares = by_user(visits, listed, inputs.size, item_side, partial(_write_share, config, kind, folder))
+        found = facts.of_pairs(shares, inputs.tallies, config) | facts.of_items(items, regions.edges(items))
+        found |= {"split": kind, "as_of": str(day), "notes": inputs.notes}
         for table in ("user_item_edges", "histories"):
-            folder.commit_parts(table)
-        folder.append("items", items.append_column("item_index", pa.array(np.arange(len(items)))))
-        folder.append("item_region_edges", region_edges)
+            folder.commit_parts(table, len(shares))
+        _write_items(folder, items)
+        if inputs.visits_have_points:
+            _write_items(folder / HOLDOUT, by_view[HOLDOUT])
         advance("wrote the edge lists")
 
         histories, indexed = frames.read(spark, folder, "histories"), frames.read(spark, folder, "items")
@@ -59,17 +67,25 @@ def build_graph(config: Config) -> Entry:
         frames.write(folder, matrices | {"rejected_rows": inputs.rejected})
         advance("wrote the location-item matrix")
     entry = catalog.add(BUILD, folder, build_id, **found)
-    _summarise(entry)
+    summaries.build(entry, config)
     return entry
 
 
-def _write_share(config: Config, kind: str, folder: Folder, share: Share, items: pa.Table) -> dict[str, Any]:
+def _write_items(folder: Folder, items: pa.Table) -> None:
+    folder.append("items", items.append_column("item_index", pa.array(np.arange(len(items)))))
+    folder.append("item_region_edges", regions.edges(items))
+
+
+def _write_share(
+    config: Config, kind: str, folder: Folder, share: Share, by_view: dict[str, pa.Table]
+) -> dict[str, Any]:
     """On an executor: one range of users' edges and histories. Returns their part of the build's facts."""
+    items = by_view[FULL]
     keys = share.users["user_key"].to_numpy(), items["item_key"].to_numpy()
     found = edges.collapse(share.visits, items["item_id"])
     found = edges.at_random(found, *keys, config.seed) if kind == "random" else found
     found = edges.sparser(found, *keys, config.split, config.seed)
-    histories = {view: homes.histories(share, found, items, view) for view in VIEWS}
+    histories = {view: homes.histories(share, found, by_view[view], view) for view in VIEWS}
     columns = {name: found[name] for name in found.column_names}
     columns |= {name: share.users[name].take(found["user"]) for name in share.users.column_names}
     columns |= {"item_id": items["item_id"].take(found["item_index"]), "split": pa.array(SPLITS).take(found["split"])}
@@ -100,8 +116,8 @@ def _locations(share: Share, items: pa.Table) -> dict[str, str]:
     return dict(zip(users["user_id"].to_pylist(), users["location_id"].to_pylist(), strict=True))
 
 
-def _items(visits: DataFrame, inputs: Inputs, config: Config) -> pa.Table:
-    items = inputs.items(visits)
+def _items(visits: DataFrame, inputs: Inputs, config: Config, points: DataFrame | None = None) -> pa.Table:
+    items = inputs.items(visits, points)
     if config.filter.min_item_users > 1:
         items = items.filter(compute.is_in(items["item_id"], visits.select("item_id").distinct().toArrow()["item_id"]))
     return items
@@ -113,30 +129,8 @@ def _split(visits: DataFrame, inputs: Inputs, config: Config) -> tuple[DataFrame
     kind = pairs.split_kind(config.split, tally)
     if kind != "time":
         return visits, kind
-    if cuts := pairs.time_cuts(visits, tally.read):
+    if cuts := pairs.time_cuts(visits, tally.used):
         return pairs.by_time(visits, cuts), kind
     if config.split.kind:
         raise UserError("split.kind is time, but nearly every row has the same timestamp. Use random.")
     return visits, "random"
-
-
-def _summarise(entry: Entry) -> None:
-    found = entry.details
-    rows = "{read:,} read = {used:,} used + {merged:,} repeats merged + {filtered:,} filtered + {rejected:,} rejected"
-    lines: dict[str, object] = {"interactions": rows.format(**found["rows"])}
-    for name, source in found["sources"].items():
-        rejected = source["rejected"]
-        if name != "interactions":
-            counts = source | {"rejected": sum(rejected.values())}
-            lines[f"{name} file"] = "{read:,} read, {filtered:,} filtered, {rejected:,} rejected".format(**counts)
-        if rejected:
-            lines[f"rejected {name}"] = "; ".join(f"{count:,} × {reason}" for reason, count in rejected.items())
-    lines |= {
-        "split": f"{found['split']}: " + ", ".join(f"{count:,} {split}" for split, count in found["pairs"].items()),
-        "users": f"{found['all_users']:,}, {found['located_users'] / found['all_users']:.1%} with a location",
-        "items": f"{found['items']:,}, {found['items_in_region'] / found['items']:.1%} with a region",
-        "regions": f"{found['regions']:,}" if found["regions"] else NO_PLACES,
-    }
-    if found["mean_rating"][FULL] is not None:
-        lines["positives"] = f"ratings of {found['liked_from'][FULL]:.4g} and up, and visits with no rating"
-    console.facts(f"Built {entry.build_id}", lines | {"written to": entry.folder})

@@ -47,13 +47,14 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
     with console.step("build-item-models", 2) as advance, folder.attempt():
         spark = session(config)
         sizes = on_executors(spark, partial(_cluster, build, config, folder), VIEWS)
-        folder.commit_parts("location_clusters")
+        folder.commit_parts("location_clusters", len(VIEWS))
         advance("clustered the locations")
         # A cluster may have few executors so far.
         tasks = max(spark.sparkContext.defaultParallelism, build.details["rows"]["used"] // PAIRS_A_TASK)
         on_executors(spark, partial(_fit_share, build, config, folder), [slice(at, None, tasks) for at in range(tasks)])
-        for table in ("similar_items", "similar_locations", "rating_predictions", "peer_items"):
-            folder.commit_parts(table)
+        for table in ("similar_items", "similar_locations", "peer_items"):
+            folder.commit_parts(table, tasks * len(VIEWS))
+        folder.commit_parts("rating_predictions", 0 if build.details["mean_rating"][HOLDOUT] is None else tasks)
         advance("fitted the partitions")
     entry = catalog.add(ITEM_MODELS, folder, build.build_id, model_id, cluster_users=sizes[VIEWS.index(FULL)])
     users = sorted(entry.details["cluster_users"], reverse=True)
@@ -81,7 +82,7 @@ def _cluster(build: Entry, config: Config, folder: Folder, name: str) -> list[in
     arrays = shelf.flat_matrix("favourites", favourites) | shelf.flat_matrix(
         "regression", regression_weights(histories.seen)
     )
-    folder.write_arrays(name, arrays | {"traits": shelf.item_traits(histories)})
+    folder.write_arrays(name, arrays | {"traits": shelf.item_traits(histories), "private": histories.private})
     return np.bincount(*places.clusters.T).astype(int).tolist()
 
 
@@ -103,7 +104,8 @@ def _fit_share(build: Entry, config: Config, folder: Folder, share: slice) -> No
 def _similar_items(
     view: View, histories: Histories, partitions: list[Partition], top: int, share: slice
 ) -> Iterator[pa.Table]:
-    ids, liked, everyone = view.items["item_id"], histories.liked, np.arange(len(histories))
+    ids, everyone = view.items["item_id"], np.arange(len(histories))
+    liked = histories.matrix(where=histories.positive & ~histories.private[histories.field("item_index")])
     for number, partition in enumerate([Partition(everyone, everyone), *partitions], GLOBAL):
         counts = Cooccurrence(liked if number == GLOBAL else liked[partition.members])
         needed = np.flatnonzero(

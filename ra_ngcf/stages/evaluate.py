@@ -7,13 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from deltalake.exceptions import CommitFailedError
 from pyarrow.dataset import Expression
 
 from ra_ngcf import console
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.evaluation import measure, report
+from ra_ngcf.evaluation import gate, measure, report
 from ra_ngcf.evaluation.findings import Findings
+from ra_ngcf.evaluation.gate import Outcome, Verdict
 from ra_ngcf.histories import coordinates, index_in
 from ra_ngcf.lake import builds, models
 from ra_ngcf.lake.builds import View
@@ -25,9 +27,10 @@ from ra_ngcf.neighbors import correlogram
 from ra_ngcf.ranking.blend import Blend
 
 MEASURED_BLEND_USERS, PUBLISHED_BLEND_USERS = 10_000, 25_000
+RESERVED_ONE_IN, FEWEST_RESERVED = 10, 20
 
 
-def evaluate(config: Config, model_id: str | None = None, build_id: str | None = None) -> Entry:
+def evaluate(config: Config, model_id: str | None = None, build_id: str | None = None, publish: bool = True) -> Entry:
     catalog = Catalog(config)
     vectors, item_models = _parts(catalog, model_id, build_id)
     build, model_id = catalog.build_of(item_models), (vectors or item_models).model_id
@@ -38,32 +41,60 @@ def evaluate(config: Config, model_id: str | None = None, build_id: str | None =
         shelf = models.assemble(full, vectors, item_models)
         findings = assess(config, build, vectors, item_models)
         advance("fitted and measured the blend")
-        blend = measure.fit_blend(findings.shelf, findings.held_out[FULL], config.seed)  # on every row, as `full` is
+        blend = _to_publish(findings, config.seed)
         models.save_ranker(folder, replace(shelf, allowed=shelf.allowed & full.items["eligible"].to_numpy()), blend)
-        versus = findings.comparisons(f"ndcg@{findings.k}").get("popularity")
-        refused = bool(versus and versus.clearly_behind)
+        catalog = Catalog(config)  # another model may have been published meanwhile
+        verdict = gate.decide(catalog, build, model_id, findings)
+        if verdict.publishes and not publish:
+            verdict = Verdict(Outcome.WITHHELD, f"{verdict.reason} `ra-ngcf publish {model_id}` publishes it.")
         about = report.About(
             model_id,
-            not refused,
+            verdict,
             build.details,
             vectors.details if vectors else None,
             full.regions(),
             correlogram_of(full, Locations.read(item_models.folder, FULL).table),
         )
-        model.write_bytes("report.html", report.render(findings, shelf, about).encode())
+        page = report.render(findings, shelf, about).encode()
+        rows = pa.Table.from_pylist([row | {"model_id": model_id} for row in findings.rows()], SCHEMAS["metrics"])
+        try:
+            catalog.lake.append("metrics", rows, replacing=f"model_id = '{model_id}'")
+        except CommitFailedError:
+            raise UserError(f"Another job evaluated {model_id} at the same moment, and its result stands.") from None
+        model.write_bytes("report.html", page)
         advance("wrote the report")
-    rows = pa.Table.from_pylist([row | {"model_id": model_id} for row in findings.rows()], SCHEMAS["metrics"])
-    catalog.lake.append("metrics", rows, replacing=f"model_id = '{model_id}'")
     parents = {entry.kind: entry.path for entry in (vectors, item_models) if entry}
-    entry = catalog.add(EVALUATION, folder, build.build_id, model_id, parents=parents, refused=refused)
+    refused = verdict.outcome == Outcome.REFUSED
+    details = {"refused": refused, "outcome": verdict.outcome, "refitted": blend is not findings.blend}
+    entry = catalog.add(EVALUATION, folder, build.build_id, model_id, parents=parents, **details)
     _summarise(findings)
     if refused:
         raise UserError(
-            f"Model {model_id} is clearly worse than popularity, so it is not published. See {model}/report.html"
+            f"Model {model_id} is not published. {verdict.reason} See {model}/report.html. "
+            f"To use it all the same: ra-ngcf publish {model_id}"
         )
-    catalog.publish(model_id)
-    console.facts(f"Published {model_id}", {"report": f"{model}/report.html"})
+    if verdict.publishes:
+        catalog.publish(model_id)
+    title = f"Published {model_id}" if verdict.publishes else f"Evaluated {model_id}, and did not publish it"
+    console.facts(title, {"verdict": verdict.reason, "report": f"{model}/report.html"})
     return entry
+
+
+def _to_publish(findings: Findings, seed: int) -> Blend:
+    """The blend refitted on the validation and test rows, unless it is behind the measured one.
+
+    They are compared on the test rows of some users who are left out of the refit, which neither has therefore seen.
+    """
+    test, everyone = findings.held_out[TEST], findings.held_out[FULL]
+    reserved = np.flatnonzero(test.users.column("user_key") % RESERVED_ONE_IN == 0)
+    if len(reserved) < FEWEST_RESERVED:
+        return findings.blend
+    others = np.flatnonzero(~np.isin(everyone.users.column("user_key"), test.users.column("user_key")[reserved]))
+    refitted = measure.fit_blend(findings.shelf, everyone[others[:PUBLISHED_BLEND_USERS]], seed)
+    measured = findings.measured[TEST][measure.BLEND].per_user[f"ndcg@{findings.k}"][reserved]
+    gains = measure.ndcg(findings.shelf, refitted, test[reserved], findings.k) - measured
+    standard_error = gains.std() / np.sqrt(len(gains))
+    return refitted if gains.mean() >= -standard_error else findings.blend
 
 
 def assess(config: Config, build: Entry, vectors: Entry | None, item_models: Entry | None) -> Findings:
@@ -124,9 +155,7 @@ def held_out(
         truth, visited = builds.truth(rows, users)
         found[split], seen = measure.HeldOut(users, truth, seen)[np.flatnonzero(truth.totals)], seen + visited
     truth, _ = builds.truth(pa.concat_tables(pairs.values()), users)
-    return found | {
-        FULL: measure.HeldOut(users, truth, users.seen)[np.flatnonzero(truth.totals)[:PUBLISHED_BLEND_USERS]]
-    }
+    return found | {FULL: measure.HeldOut(users, truth, users.seen)[np.flatnonzero(truth.totals)]}
 
 
 def correlogram_of(view: View, places: pa.Table) -> pa.Table | None:
@@ -140,7 +169,7 @@ def correlogram_of(view: View, places: pa.Table) -> pa.Table | None:
 
 def _summarise(findings: Findings) -> None:
     if not findings.split:
-        return console.out.print("\nThere are no validation or test rows, so the model could not be measured.")
+        return
     names = [f"{metric}@{findings.k}" for metric in ("recall", "ndcg", "hit_rate")]
     rows = [
         [scorer, *(found.per_user[name].mean() for name in names)]

@@ -2,22 +2,22 @@
 
 import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
-
-from pyarrow import parquet
 
 from ra_ngcf import console
 from ra_ngcf.config import Interactions, Items, Source, Users
-from ra_ngcf.errors import UserError
-from ra_ngcf.ingest import columns, delimited, files
-from ra_ngcf.lake.folder import Folder
+from ra_ngcf.errors import UserError, printable
+from ra_ngcf.ingest import events, propose
 
 ROLES: dict[str, type[Source]] = {"interactions": Interactions, "items": Items, "users": Users}
+FILL_IN = "FILL_IN"
 REST = """\
 # Everything below is optional, and shown with its default. docs/configuration.md lists every setting.
 # regions:
 #   kind: grid                    # or zip
 #   cell_meters: [500, 2000, 8000]
+#   country: null                 # whose postal codes the files have, such as US
 # scoring:
 #   k: 20
 #   eligible: null                # a condition on the item file, such as "is_open = 1"
@@ -25,82 +25,98 @@ REST = """\
 """
 
 
+@dataclass(frozen=True)
+class Reading:
+    """A file in one role."""
+
+    source: Source
+    sample: propose.Sample
+    columns: dict[str, list[str]]  # ours → those that could be it
+
+    @classmethod
+    def of(cls, role: str, path: str) -> "Reading":
+        source = ROLES[role](path=path)
+        sample = propose.sample(source)
+        return cls(source, sample, propose.proposals(source, sample))
+
+    @property
+    def fits(self) -> bool:
+        return self.columns.keys() >= set(self.source.required) and len(self.columns) > 1  # an id alone may be anything
+
+    def values(self, ours: str) -> list[str]:
+        return self.sample[self.columns[ours][0]] if ours in self.columns else []
+
+
 def init(paths: list[str], output: Path) -> None:
     if output.exists():
         raise UserError(f"{output} exists already. Name another file with --output.")
-    sections: dict[str, str] = {}
-    unrecognised = []
-    for path in paths:
-        role, source, names = _recognise(path)
-        written = source.path if "://" in path else os.path.relpath(source.path, output.absolute().parent)
-        if role in sections:
-            raise UserError(f"Two files look like {role}. Put them in one folder, and name the folder.")
-        if role:
-            sections[role] = _section(role, written, source, names)
-        else:
-            unrecognised.append((written, source, names))
-    todo = []
-    for role in [role for role in ROLES if role not in sections][: len(unrecognised)]:
-        written, source, names = unrecognised.pop(0)
-        sections[role] = _section(role, written, ROLES[role](path=source.path), names)
-        todo.append(written)
-    if "interactions" not in sections:
-        raise UserError("None of the files has both a user and an item column. Add the file of visits or ratings.")
-    body = "\n".join(sections[role] for role in ROLES if role in sections)
+    readings = _by_role(paths)
+    body = "\n".join(_section(role, readings[role], output) for role in ROLES if role in readings)
     output.write_text(
         f"lake: lake                        # where everything is written\n\n{body}\n{REST}", encoding="utf-8"
     )
-    first = f"Fill in the columns of {', '.join(todo)}, then run" if todo else "Next"
-    console.out.print(f"Wrote {output}. {first}: ra-ngcf run --config {output}")
+    for role, reading in readings.items():
+        console.facts(f"{role}: {reading.source.path}", {ours: names[0] for ours, names in reading.columns.items()})
+    if "timestamp" not in readings["interactions"].columns:
+        console.out.print("\nNo column of times was found. If there is one, name it as timestamp: lists gain by it.")
+    first = f"Replace each {FILL_IN} in it, then run" if FILL_IN in body else "Next"
+    console.out.print(f"\nWrote {output}. {first}: ra-ngcf run --config {output}")
 
 
-def _recognise(path: str) -> tuple[str | None, Source, list[str]]:
-    """The first role whose required columns the file has, and the file's columns."""
-    for role, kind in ROLES.items():
-        source = kind(path=path)
-        names = _names(source)
-        has = {ours for ours in source.required + source.optional if columns.candidates(ours, names, source)}
-        if has >= set(source.required) and len(has) > 1:  # an id alone is as likely a visit's
-            return role, source, names
-    return None, source, names
+def _by_role(paths: list[str]) -> dict[str, Reading]:
+    """Each file takes the first role that it fits. Those that fit none take the roles that are left."""
+    readings: dict[str, Reading] = {}
+    unrecognised = []
+    for path in _joined(paths):
+        role, reading = next(((r, read) for r in ROLES if (read := Reading.of(r, path)).fits), (None, None))
+        if role in readings:
+            raise UserError(f"Two files look like {role}. Put them in one folder, and name the folder.")
+        if role and reading:
+            readings[role] = reading
+        else:
+            unrecognised.append(path)
+    for role, path in zip([role for role in ROLES if role not in readings], unrecognised, strict=False):
+        readings[role] = Reading.of(role, path)
+    if "interactions" not in readings:
+        raise UserError("None of the files has both a user and an item column. Add the file of visits or ratings.")
+    if "items" not in readings:  # a shop's export names the product on every row
+        log = Reading.of("items", readings["interactions"].source.path)
+        if log.fits and propose.describes(log.values("name"), log.values("item_id")):
+            readings["items"] = log
+    return readings
 
 
-def _names(source: Source) -> list[str]:
-    found = files.find(source.path)
-    kind = files.format_of(source.path, found)
-    if kind == "delta":
-        return [column.name for column in Folder(source.path).delta("").schema().fields]
-    if kind == "parquet":
-        with found[0].open(seekable=True) as stream:
-            return parquet.read_schema(stream).names
-    if kind == "json":
-        text = found[0].head(delimited.MAX_ROW_CHARACTERS).decode("utf-8-sig", errors="ignore").lstrip("[ \t\r\n")
-        try:
-            return list(json.JSONDecoder().raw_decode(text)[0])
-        except json.JSONDecodeError as error:
-            raise UserError(f"{found[0].location} does not start with a JSON object: {error}") from None
-    return list(delimited.sniff(found[0], source).names)
+def _joined(paths: list[str]) -> list[str]:
+    """A shell has spelt out a glob: several files that are all of a folder's, with one header, stand for it."""
+    folder = Path(paths[0]).parent
+    if len(paths) > 1 and "://" not in paths[0] and set(map(Path, paths)) == set(folder.glob("[!._]*")):
+        first, last = (propose.sample(Interactions(path=path)).keys() for path in (paths[0], paths[-1]))
+        return [str(folder)] if first == last else paths
+    return paths
 
 
-def _section(role: str, path: str, source: Source, names: list[str]) -> str:
-    """Users' text goes in as JSON strings, which YAML reads as text and which stay on one line."""
-    lines = [f"{role}:", f"  path: {_text(path)}", f"  # It has: {_text(names[:30])}", "  columns:"]
+def _section(role: str, reading: Reading, output: Path) -> str:
+    source = reading.source
+    path = source.path if "://" in source.path else os.path.relpath(source.path, output.absolute().parent)
+    lines = [f"{role}:", f"  path: {_text(path)}", f"  # It has: {_text(list(reading.sample)[:30])}", "  columns:"]
     for ours in source.required + source.optional:
-        if found := columns.candidates(ours, names, source):
+        if found := reading.columns.get(ours):
             lines.append(f"    {ours}: {_text(found[0])}" + (f"  # or {_text(found[1:])}" if found[1:] else ""))
         elif ours in source.required:
             lines.append(
-                f"    {ours}: FILL_IN  # with no header, replace `columns` with names: [each, column, in, order]"
+                f"    {ours}: {FILL_IN}  # with no header, replace `columns` with names: [each, column, in, order]"
             )
-    if absent := [ours for ours in source.optional if not columns.candidates(ours, names, source)]:
+    if absent := [ours for ours in source.optional if ours not in reading.columns]:
         lines.append(f"    # Not found, and used if you name them here: {', '.join(absent)}")
+    if patterns := propose.timestamp_format(reading.values("timestamp")):
+        choice = f"{FILL_IN}  # {' or '.join(map(_text, patterns))}" if patterns[1:] else _text(patterns[0])
+        lines.append(f"  timestamp_format: {choice}")
+    if kinds := propose.event_kinds(reading.values("event"), events.KINDS_SHOWN):
+        lines.append("  events:  # each kind's strength: 1 is a visit, 0 leaves it out, and below 0 is a dislike")
+        lines += [f"    {_text(kind)}: {events.strength_of(kind, {}):g}" for kind in kinds]
     return "\n".join(lines) + "\n"
 
 
 def _text(value: object) -> str:
-    return (
-        json.dumps(value, ensure_ascii=False)
-        .replace("\u2028", "\\u2028")
-        .replace("\u2029", "\\u2029")
-        .replace("\x85", "\\x85")
-    )
+    """Users' text goes in as JSON, which YAML reads as text and which stays on one line."""
+    return printable(json.dumps(value, ensure_ascii=False))

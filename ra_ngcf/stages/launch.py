@@ -15,23 +15,29 @@ from ra_ngcf import console
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake.catalog import BUILD, Catalog
+from ra_ngcf.lake.folder import new_id
 from ra_ngcf.training import allocator
 
+MODEL_ID = "RA_NGCF_MODEL_ID"  # how workers on this machine are told it
 
-def launch(config: Config, build_id: str | None = None) -> None:
+
+def launch(config: Config, build_id: str | None = None) -> str:
+    """Returns the model's id."""
     settings = config.train
     if "HOROVOD_RANK" in os.environ or (settings.workers == 1 and settings.launcher == "local"):
         from ra_ngcf.stages.train import train
 
-        return train(config, build_id)
+        return train(config, build_id, os.environ.get(MODEL_ID))
     if not importlib.util.find_spec("horovod"):
         raise UserError(
             "More than one worker needs Horovod, compiled against this torch. In a clone of ra-ngcf, run `make setup`; "
             "or `pip install '.[horovod-build]'` and then `infra/setup/horovod.sh` for this environment."
         )
     build_id = Catalog(config).latest(BUILD, build_id).build_id
+    model_id, start = new_id(), _on_spark if settings.launcher == "spark" else _on_this_machine
     with console.step(f"train on {settings.workers} workers") as advance:
-        (_on_spark if settings.launcher == "spark" else _on_this_machine)(config, build_id, _Relay(advance))
+        start(config, build_id, model_id, _Relay(advance))
+    return model_id
 
 
 class _Relay(io.TextIOBase):
@@ -59,7 +65,7 @@ class _Relay(io.TextIOBase):
         return UserError(explained[0] if explained else died + "\n".join(self.others[-12:]))
 
 
-def _on_this_machine(config: Config, build_id: str, relay: _Relay) -> None:
+def _on_this_machine(config: Config, build_id: str, model_id: str, relay: _Relay) -> None:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "config.yaml")
         file.write_text(config.model_dump_json(exclude={"spark"}), encoding="utf-8")
@@ -67,7 +73,7 @@ def _on_this_machine(config: Config, build_id: str, relay: _Relay) -> None:
         command = [sys.executable, "-m", "ra_ngcf.training.horovodrun", "-np", str(config.train.workers), *worker]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(
-            command, **pipes, text=True, env=os.environ | {"RA_NGCF_END_WITH_STDIN": "1"}
+            command, **pipes, text=True, env=os.environ | {"RA_NGCF_END_WITH_STDIN": "1", MODEL_ID: model_id}
         ) as launcher:
             for line in launcher.stdout or ():
                 relay.write(line)
@@ -75,7 +81,7 @@ def _on_this_machine(config: Config, build_id: str, relay: _Relay) -> None:
                 raise relay.failure()
 
 
-def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
+def _on_spark(config: Config, build_id: str, model_id: str, relay: _Relay) -> None:
     import horovod.spark
     from horovod.runner.common.util.timeout import TimeoutException
 
@@ -90,7 +96,7 @@ def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
         try:
             horovod.spark.run(
                 _work,
-                (config, build_id),
+                (config, build_id, model_id),
                 num_proc=config.train.workers,
                 use_gloo=True,
                 nics=nics,
@@ -105,12 +111,12 @@ def _on_spark(config: Config, build_id: str, relay: _Relay) -> None:
             raise relay.failure() from None
 
 
-def _work(config: Config, build_id: str) -> None:
+def _work(config: Config, build_id: str, model_id: str) -> None:
     from ra_ngcf.errors import reported
     from ra_ngcf.stages.train import train
 
     with reported():
-        train(config, build_id)
+        train(config, build_id, model_id)
 
 
 @contextlib.contextmanager

@@ -7,11 +7,12 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from ra_ngcf.config import Config, Pairs
-from ra_ngcf.errors import UserError
+from ra_ngcf.errors import UserError, printable
 from ra_ngcf.export import as_csv
 from ra_ngcf.histories import index_in
 from ra_ngcf.ingest import clean
 from ra_ngcf.ingest.read import read
+from ra_ngcf.ingest.tally import tally
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.locations import Locations
@@ -27,7 +28,7 @@ def predict(config: Config, path: str, output: Path | None) -> None:
     if view.liked_from is None or view.build.details["mean_rating"][FULL] is None:
         raise UserError("The published model's interactions have no ratings, so there are none to predict.")
     rows = clean.clean("pairs", read(session(config), Pairs(path=path)))
-    clean.tally(rows, max_rejected_share=0)
+    tally(rows, max_rejected_share=0)
     pairs, histories = rows.used.select("user_id", "item_id").toArrow(), view.histories()
 
     settings = item_models.config["neighbors"]
@@ -40,7 +41,8 @@ def predict(config: Config, path: str, output: Path | None) -> None:
     table = pairs.append_column("prediction", pa.array(found.values.round(4)))
     table = table.append_column("covered", pa.array(found.covered & (users >= 0) & (items >= 0)))
     if not output:
-        sys.stdout.write(as_csv(table))
+        text = as_csv(table)
+        sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
     elif output.suffix == ".parquet":
         parquet.write_table(table, output)
     else:

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from ra_ngcf import console
+from ra_ngcf import console, dates
 from ra_ngcf.config import Config
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake.catalog import VECTORS, Catalog
+from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
@@ -21,8 +21,9 @@ from ra_ngcf.training import allocator
 Result = TypeVar("Result")
 
 
-def run(config: Config, day: date) -> None:
+def run(config: Config, day: date | None = None) -> None:
     """Each stage is pinned to what the one before it made, so runs that overlap do not mix."""
+    day = dates.checked(day)
     if not config.train.refit:
         raise UserError("train.refit: false leaves no model to publish. It is for `ra-ngcf experiment`.")
     seconds: dict[str, float] = {}
@@ -36,11 +37,14 @@ def run(config: Config, day: date) -> None:
         seconds[name] = time.monotonic() - start
         return result
 
-    build_id = timed("build-graph", lambda: build_graph(config)).build_id
-    timed("train", lambda: launch(config, build_id))
-    from ra_ngcf.stages.evaluate import evaluate  # imports torch, which a mistake in the inputs should not wait for
+    build = timed("build-graph", lambda: build_graph(config, day))
+    # These import torch, which a mistake in the inputs should not wait for.
+    from ra_ngcf.evaluation import gate
+    from ra_ngcf.stages.evaluate import evaluate
 
-    model_id = Catalog(config).latest(VECTORS, build_id).model_id
+    if reason := gate.shrinkage(Catalog(config), build, config):
+        raise UserError(f"Nothing was trained or published. {reason}")
+    model_id = timed("train", lambda: launch(config, build.build_id))
     timed("build-item-models", lambda: build_item_models(config, model_id=model_id))
     timed("evaluate", lambda: evaluate(config, model_id))
     timed("score", lambda: score(config, day, model_id))

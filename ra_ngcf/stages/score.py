@@ -2,45 +2,49 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
 from datetime import date
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from deltalake import DeltaTable
 from deltalake.exceptions import CommitFailedError
-from pyspark.sql import DataFrame
+from pyarrow import compute, dataset
+from pyarrow.dataset import field
+from pyspark.sql import DataFrame, SparkSession
 
-from ra_ngcf import console
+from ra_ngcf import console, dates
 from ra_ngcf.config import Config, Regions, Scoring
 from ra_ngcf.errors import UserError
+from ra_ngcf.evaluation import drift
 from ra_ngcf.geography import homes, regions
 from ra_ngcf.histories import Histories, index_in
 from ra_ngcf.ingest import edges
 from ra_ngcf.ingest.shares import Share, by_user
-from ra_ngcf.lake import models
+from ra_ngcf.lake import builds, models, storage
 from ra_ngcf.lake.builds import keys_between, region_matrix
-from ra_ngcf.lake.catalog import EVALUATION, SCORING, Catalog, Entry
+from ra_ngcf.lake.catalog import EVALUATION, PUBLISHED, SCORING, Catalog, Entry
 from ra_ngcf.lake.cleanup import clean_up
-from ra_ngcf.lake.folder import Folder, new_id
+from ra_ngcf.lake.folder import Folder, files_of, new_id
+from ra_ngcf.lake.frames import on_executors
 from ra_ngcf.lake.schemas import FULL
 from ra_ngcf.ranking import lists
 from ra_ngcf.ranking.blend import Blend
 from ra_ngcf.ranking.shelf import Shelf, Stock
+from ra_ngcf.stages import summaries
 from ra_ngcf.stages.inputs import Inputs, read_inputs
 
 TABLE = "recommendations"
 
 
-def score(config: Config, day: date, model_id: str | None = None) -> Entry:
-    catalog = Catalog(config)
-    model = catalog.latest(EVALUATION, model_id=model_id) if model_id else catalog.serving()
+def score(config: Config, day: date | None = None, model_id: str | None = None) -> Entry:
+    catalog, day = Catalog(config), dates.checked(day)
+    model = catalog.latest(EVALUATION, model_id=model_id) if model_id else _model_for(catalog, day)
     build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
-    with (
-        console.step("score", 2) as advance,
-        read_inputs(config, Regions(**build.config["regions"]), day) as (_, inputs),
-    ):
-        _refuse_shrunken(inputs, (catalog.all(SCORING) or [build])[-1], config)
+    settings = Regions(**build.config["regions"] | {"country": config.regions.country})
+    with console.step("score", 2) as advance, read_inputs(config, settings, day, for_scoring=True) as (spark, inputs):
+        if reason := drift.shrinkage(catalog, model, inputs.tallies, day, config):
+            raise UserError(reason)
         shelf, blend = models.load_ranker(model.folder)
         stock, items = _stock(inputs, shelf, takes_new=build.config["filter"]["min_item_users"] == 1)
         visits, listed = _wanted(inputs)
@@ -51,20 +55,59 @@ def score(config: Config, day: date, model_id: str | None = None) -> Entry:
             counts = sum(map(Counter, found), Counter[str]())
             if not counts:
                 raise UserError(f"No user has a recommendation, so {day} is left as it was. Check the scoring filters.")
+            snapshot, kept = None, 0
+            if "scoring.users" in inputs.rows and catalog.lake.has_table(TABLE):
+                snapshot = catalog.lake.delta(TABLE)
+                subset = inputs.rows["scoring.users"].used.select("user_id").toArrow()["user_id"]
+                kept = _keep_others(spark, catalog.lake, snapshot, parts, subset)
         advance("ranked")
     try:
-        catalog.lake.commit_parts(TABLE, parts, {"run_date": str(day)}, written=len(found))
+        catalog.lake.commit_parts(TABLE, len(found) + kept, parts, {"run_date": str(day)}, snapshot)
     except CommitFailedError:
         raise UserError(
             f"Another job scored {day} at the same moment. Its lists stand; run again to replace them."
         ) from None
-    models.save_stock(model.folder, stock, config.scoring.eligible)
-    sources = {name: asdict(tally) for name, tally in inputs.tallies.items()}
+    scored = (builds.as_of(run) for run in catalog.all(SCORING, model_id=model.model_id))
+    if not any(day < other <= dates.latest_possible() for other in scored):  # live lists do not go back in time
+        models.save_stock(model.folder, stock, config)
+    sources = {name: tally.model_dump(mode="json") for name, tally in inputs.tallies.items()}
     entry = catalog.add(
         SCORING, model.folder, build.build_id, model.model_id, run_date=str(day), sources=sources, **counts
     )
-    _summarise(entry, catalog.lake / TABLE, clean_up(Catalog(config)))
+    _summarise(entry, catalog.lake / TABLE, inputs.notes, clean_up(Catalog(config)))
     return entry
+
+
+def _model_for(catalog: Catalog, day: date) -> Entry:
+    """The published model; for a day that it has seen beyond, the sound one with the newest visits that has not."""
+
+    def last_day(model: Entry) -> date:
+        return builds.last_day(catalog.build_of(model)) or date.min
+
+    serving = catalog.serving()
+    if last_day(serving) <= day + dates.OVERLAP:
+        return serving
+    published = {entry.path for entry in catalog.all(PUBLISHED)}
+    sound = [e for e in catalog.all(EVALUATION) if e.path in published or e.details.get("outcome") == "for past dates"]
+    if fitting := [model for model in sound if date.min < last_day(model) <= day + dates.OVERLAP]:
+        return max(fitting, key=lambda model: (last_day(model), model.created_at))
+    raise UserError(
+        f"The published model has seen visits up to {last_day(serving)}, so its lists for {day} would know the future, "
+        f"and no other model fits. `ra-ngcf run --date {day}` trains one; --model-id names one whatever its dates."
+    )
+
+
+def _keep_others(spark: SparkSession, lake: Folder, snapshot: DeltaTable, parts: str, subset: pa.ChunkedArray) -> int:
+    """Copies the date's rows of all other users beside the new ones. Returns how many files that made."""
+    names = [name for name in files_of(snapshot) if name.startswith(parts.partition("/")[0])]
+    shipped = spark.sparkContext.broadcast(subset.combine_chunks())
+
+    def copy(number: int) -> None:
+        system, path = storage.locate(str(lake / TABLE / names[number]))
+        others = dataset.dataset(path, filesystem=system).to_batches(filter=~field("user_id").isin(shipped.value))
+        lake.write_part(TABLE, f"{parts}/kept-{number:05}", map(pa.table, others))
+
+    return len(on_executors(spark, copy, range(len(names)))) if names else 0
 
 
 def _write_lists(
@@ -93,26 +136,21 @@ def _write_lists(
     return counts
 
 
-def _refuse_shrunken(inputs: Inputs, last: Entry, config: Config) -> None:
-    for name in ("interactions", "items", "users"):
-        if name in inputs.tallies and name in last.details["sources"]:
-            now, before = inputs.tallies[name].read, last.details["sources"][name]["read"]
-            if now < before * (1 - config.scoring.max_shrink):
-                raise UserError(
-                    f"{inputs.rows[name].path} has shrunk from {before:,} rows to {now:,} since the last run, as a "
-                    "cut-off export does. If that is right, score once with --set scoring.max_shrink=1."
-                )
-
-
 def _stock(inputs: Inputs, shelf: Shelf, takes_new: bool) -> tuple[Stock, pa.Table]:
     """Today's items in the model's own order, and their places. One that has left the files is not offered."""
     today = inputs.items(inputs.visits)
     new = today["item_id"].filter(index_in(today["item_id"], shelf.item_ids) < 0)
+    if len(new) == len(today):
+        raise UserError(
+            "The model knows none of today's items: their ids have changed. `ra-ngcf run` trains a new one."
+        )
     ids = pa.concat_arrays([shelf.item_ids, *new.chunks])
     rows = index_in(ids, today["item_id"])
     today = today.drop_columns("item_id").take(pa.array(rows, mask=rows < 0)).append_column("item_id", ids)
     allowed = today["eligible"].fill_null(False).to_numpy() & (takes_new | (np.arange(len(ids)) < len(shelf)))
-    items = today.append_column("allowed", pa.array(allowed)).select(Stock.COLUMNS.names)
+    private = compute.fill_null(today["private"], False)
+    items = today.drop_columns("private").append_column("private", private).append_column("allowed", pa.array(allowed))
+    items = items.select(Stock.COLUMNS.names)
     return Stock(items, region_matrix(regions.edges(today), len(ids))), today.select(homes.PLACE)
 
 
@@ -124,12 +162,13 @@ def _wanted(inputs: Inputs) -> tuple[DataFrame, DataFrame | None]:
     return visits, listed
 
 
-def _summarise(entry: Entry, table: Folder, deleted: list[str]) -> None:
-    facts = entry.details
+def _summarise(entry: Entry, table: Folder, notes: dict[str, str], deleted: list[str]) -> None:
+    facts, tallies = entry.details, builds.tallies(entry)
     lines = {
         "lists": f"{facts['users']:,} users, {facts['rows']:,} rows",
         "rows by source": ", ".join(f"{count:,} {name}" for name, count in facts.items() if name.startswith("from ")),
-        "rejected rows": f"{sum(sum(source['rejected'].values()) for source in facts['sources'].values()):,}",
+        **summaries.sources(tallies),
+        **notes,
         "written to": table,
     }
     console.facts(

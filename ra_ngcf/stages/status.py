@@ -45,18 +45,20 @@ def _lake(catalog: Catalog) -> None:
         console.table("Builds", ["id", "pairs", "users", "items"], rows[-SHOWN:])
     states: dict[str, list[str]] = {}
     for kind, state in ((ITEM_MODELS, "not evaluated"), (VECTORS, "not evaluated"), (EVALUATION, "evaluated")):
-        states |= {
-            e.model_id: [e.build_id, "refused" if e.details.get("refused") else state] for e in catalog.all(kind)
-        }
+        for entry in catalog.all(kind):
+            outcome = "refused" if entry.details.get("refused") else entry.details.get("outcome", state)
+            states[entry.model_id] = [entry.build_id, outcome]
     if published:
-        states[published.model_id] = [published.build_id, "published"]
+        unmeasured = catalog.serving().details.get("outcome") == "unmeasured"
+        states[published.model_id] = [published.build_id, "published, unmeasured" if unmeasured else "published"]
     if states:
         console.table(
             "Models", ["id", "build", "state"], [[model, *state] for model, state in sorted(states.items())][-SHOWN:]
         )
-    runs = {
-        e.details["run_date"]: [e.model_id, f"{e.details['users']:,}"] for e in catalog.entries if e.kind == SCORING
-    }
+    runs: dict[str, list[str]] = {}
+    for run in (entry for entry in catalog.entries if entry.kind == SCORING):
+        if run.details["run_date"] not in runs or not run.config["scoring"]["users"]:  # a subset leaves the others
+            runs[run.details["run_date"]] = [run.model_id, f"{run.details['users']:,}"]
     if runs:
         console.table(
             "Scorings", ["date", "model", "users"], [[day, *run] for day, run in sorted(runs.items())][-SHOWN:]

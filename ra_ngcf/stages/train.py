@@ -17,7 +17,7 @@ from ra_ngcf.lake.catalog import BUILD, VECTORS, Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, VIEWS
 from ra_ngcf.training import resources, shards
-from ra_ngcf.training.checkpoints import Checkpoints
+from ra_ngcf.training.checkpoints import Checkpoints, take_over
 from ra_ngcf.training.loop import Trainer
 from ra_ngcf.training.team import Team
 
@@ -28,8 +28,8 @@ USERS_A_GROUP = 2**12  # of rows, so that a few users can be read quickly
 MACHINERY = {"workers", "launcher", "device", "checkpoint_seconds"}
 
 
-def train(config: Config, build_id: str | None = None) -> None:
-    """Every worker of the job calls this."""
+def train(config: Config, build_id: str | None = None, model_id: str | None = None) -> str:
+    """Every worker of the job calls this. Returns the model's id."""
     team, catalog = Team.join(), Catalog(config)
     build = catalog.latest(BUILD, team.first(catalog.latest(BUILD, build_id).build_id, "build"))
     views = [View(build, name) for name in (VIEWS if config.train.refit else [HOLDOUT])]
@@ -37,19 +37,23 @@ def train(config: Config, build_id: str | None = None) -> None:
     nodes = users + build.details["items"] + build.details["regions"]
     resources.refuse_if_too_large(nodes, edges, config.model, team.activations(config.train), team)
 
-    model_id = team.first(new_id(), "model")
-    folder, checkpoints = catalog.lake / "models" / model_id, catalog.lake / "checkpoints" / _fingerprint(config, build)
+    model_id = team.first(model_id or new_id(), "model")
+    folder, fingerprint = catalog.lake / "models" / model_id, _fingerprint(config, build)
+    checkpoints = catalog.lake / "checkpoints" / f"{fingerprint}-{model_id}"
+    if team.rank == 0:
+        take_over(catalog.lake / "checkpoints", fingerprint, checkpoints)
     with folder.attempt():
         fits = {HOLDOUT: _fit(views[0], None, config, team, folder / VECTORS, checkpoints / HOLDOUT)}
         if config.train.refit:
             fits[FULL] = _fit(views[1], fits[HOLDOUT]["best_epoch"], config, team, folder / VECTORS, checkpoints / FULL)
-        team.wait("written")
+        files = int(team.total(sum(fit.pop("files") for fit in fits.values()), "written")[0])
         if team.rank:
-            return
-        (folder / VECTORS).commit_parts("user_vectors")
+            return model_id
+        (folder / VECTORS).commit_parts("user_vectors", files)
     catalog.add(VECTORS, folder / VECTORS, build.build_id, model_id, fits=fits, workers=team.size)
     checkpoints.delete()
     _summarise(catalog.entries[-1])
+    return model_id
 
 
 def _fit(view: View, epochs: int | None, config: Config, team: Team, folder: Folder, saved: Folder) -> dict[str, Any]:
@@ -72,14 +76,16 @@ def _fit(view: View, epochs: int | None, config: Config, team: Team, folder: Fol
         trainer.fit(epochs, shard.validation, after_epoch)
 
     users, items, tower = trainer.vectors()
-    for start in range(0, len(users), USERS_A_FILE):
+    starts = range(0, len(users), USERS_A_FILE)
+    for start in starts:
         rows = _user_rows(view.name, shard, users, range(start, min(start + USERS_A_FILE, len(users)), USERS_A_GROUP))
         folder.write_part("user_vectors", f"{view.name}-{team.rank}-{start}", rows)
     if team.rank == 0:
         arrays = {"items": shard.items, "vectors": items, "bias": trainer.objective.item_bias}
         folder.write_arrays(view.name, arrays | {f"tower.{at}": weight for at, weight in enumerate(tower)})
     like = trainer.network.like
-    return {**vars(trainer.progress), "device": f"{like.device.type}, {str(like.dtype).removeprefix('torch.')}"}
+    device = f"{like.device.type}, {str(like.dtype).removeprefix('torch.')}"
+    return {**vars(trainer.progress), "device": device, "files": len(starts)}
 
 
 def _user_rows(view: str, shard: shards.Shard, vectors: Array, starts: range) -> Iterator[pa.Table]:

@@ -1,13 +1,12 @@
 """What a worker needs of its machine, and the settings that make the most of it."""
 
-from pathlib import Path
-
 import psutil
 import torch
 from torch import Tensor
 
 from ra_ngcf.config import Model
 from ra_ngcf.errors import UserError
+from ra_ngcf.machine import memory_limit
 from ra_ngcf.training.team import Team
 
 FIXED_BYTES = 300_000_000  # the libraries' own, and a block of scores
@@ -34,7 +33,4 @@ def refuse_if_too_large(nodes: int, edges: int, model: Model, like: Tensor, team
 
 
 def _host_memory() -> int:
-    limit = Path("/sys/fs/cgroup/memory.max")  # a container's, which psutil does not see
-    text = limit.read_text().strip() if limit.exists() else "max"
-    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    return free if text == "max" else min(free, int(text))
+    return min(psutil.virtual_memory().available + psutil.Process().memory_info().rss, memory_limit())

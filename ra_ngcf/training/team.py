@@ -54,10 +54,6 @@ class Team:
         """The first worker's value, on all of them."""
         return self.horovod.broadcast_object(value, 0, name) if self.size > 1 else value
 
-    def wait(self, name: str) -> None:
-        """Return once every worker has come this far."""
-        self.total(0, name)
-
     def activations(self, settings: Train) -> Tensor:
         """An empty tensor on this worker's device, in the precision that it computes in."""
         if settings.device == "cuda" and not torch.cuda.is_available():

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from ra_ngcf.config import Polygons, Regions
 from ra_ngcf.errors import UserError
-from ra_ngcf.geography import places, polygons, regions
+from ra_ngcf.geography import polygons, regions
 
 GEOD = pyproj.Geod(ellps="WGS84")
 SQUARES = {
@@ -148,9 +148,25 @@ def test_an_empty_join_is_never_silent(spark, tmp_path):
             joined(spark, source, [point], **settings_)
 
 
-def test_codes_of_another_country_are_not_put_in_the_us(spark):
-    def centroids(*codes):
-        return places.us_centroids(spark.createDataFrame([(code,) for code in codes], "postal_code string")).collect()
+@pytest.mark.parametrize(
+    ("system", "latitude", "longitude"), [(31370, 50.85, 4.35), (31467, 50.1, 8.7), (4230, 40.4, -3.7)]
+)
+def test_a_datum_is_shifted_as_pyproj_does(spark, tmp_path, system, latitude, longitude):
+    """Belgian Lambert 72, Gauss-Krüger and ED50: each an area about 20 m across."""
+    square = shapely.box(longitude - 1e-4, latitude - 1e-4, longitude + 1e-4, latitude + 1e-4)
+    transformer = pyproj.Transformer.from_crs(4326, system, always_xy=True)
+    shapes = {"00001": shapely.transform(square, transformer.transform, interleaved=False)}
+    named = {"crs": {"type": "name", "properties": {"name": f"urn:ogc:def:crs:EPSG::{system}"}}}
+    for path in (shapefile(tmp_path / "a.shp", shapes, system), geojson(tmp_path / "b.geojson", shapes, **named)):
+        assert joined(spark, path, [(latitude, longitude)]) == ["00001"], path
 
-    assert [row.name for row in centroids("02210", "T8H1N1")] == ["Boston, MA"]
-    assert centroids("10115", "80331", "20095", "50667", "04109", "01067", "60311", "70173") == []
+
+def test_codes_are_taken_for_us_zips_only_on_evidence(data):
+    from ra_ngcf.geography import us_zips
+
+    assert us_zips.centroids({"02210", "T8H1N1"})["name"].to_pylist() == ["Boston, MA"]
+    assert not us_zips.are_us({"10115", "80331", "20095", "50667", "04109", "01067", "60311", "70173"}, False, {})
+    assert [us_zips.are_us({"60614"}, False, points) for points in ({}, {(47, 8): 9}, {(41, -88): 9})] == [0, 0, 1]
+    assert us_zips.are_us({"60614"}, True, {})
+    codes = pd.read_csv(data / "movielens-100k/u.user", sep="|", header=None, dtype=str)[4]
+    assert us_zips.are_us(set(codes[codes.str.isdecimal()][:30]), False, {})

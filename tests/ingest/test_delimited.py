@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from ra_ngcf.config import Interactions, Users
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import delimited, files
+from ra_ngcf.ingest.header import Sniffer
+from ra_ngcf.ingest.text import spans
 
 HEADER = ["user_id", "item_id", "note"]
 ROWS = [["007", 'Café, "Le"', "two\nlines"], ["7", "NA", ""], ["1099511627776", "a;b|c", "x"]]
@@ -20,14 +22,12 @@ def text(rows, **dialect):
     return buffer.getvalue()
 
 
-def parsed(folder, content, name="visits.csv", **settings):
+def parsed(folder, content, name="visits.csv", kind=Interactions, **settings):
     (folder / name).write_bytes(content)
-    source = Interactions(path=str(folder / name), **settings)
-    (file,) = files.find(source.path)
-    tables = [
-        t for stretch in delimited.stretches(file, delimited.sniff(file, source)) for t in delimited.parse(stretch)
-    ]
-    return [row for table in tables for row in table["fields"].to_pylist() if any(row)]
+    (file,) = files.find(str(folder / name))
+    layout = Sniffer(kind(path=file.location, **settings)).layout(file)
+    tables = [table for span in spans(file, layout.encoding, layout.quote) for table in delimited.parse(span, layout)]
+    return [list(row.values())[: len(layout.names)] for table in tables for row in table.to_pylist()]
 
 
 CLEAN = text([HEADER, *ROWS])
@@ -74,10 +74,10 @@ def test_any_id_comes_back_as_typed(tmp_path_factory, rows, delimiter):
 
 
 @given(size=st.integers(20, 90), ending=st.sampled_from(["\n", "\r\n"]))
-def test_stretches_share_out_every_row_once(tmp_path_factory, size, ending):
+def test_spans_share_out_every_row_once(tmp_path_factory, size, ending):
     rows = [[f"é{n}", "i" * (1 + n % 7)] for n in range(60)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "STRETCH_BYTES", size + 12)
+        patch.setattr("ra_ngcf.ingest.text.SPAN_BYTES", size + 12)
         assert parsed(tmp_path_factory.getbasetemp(), text([HEADER[:2], *rows], lineterminator=ending).encode()) == rows
 
 
@@ -102,20 +102,26 @@ def test_a_cut_off_gzip_is_named(tmp_path):
         parsed(tmp_path, gzip.compress(CLEAN.encode())[:-12], "visits.csv.gz")
 
 
-def test_a_late_accent_is_read_right_or_named(tmp_path, monkeypatch):
-    content = b"user_id,item_id\n" + b"a,b\n" * 100_000 + "z,Café\n".encode("cp1252")
-    assert parsed(tmp_path, content)[-1] == ["z", "Café"]
-    monkeypatch.setattr(delimited, "STRETCH_BYTES", 2**16)
+def test_a_late_accent_is_read_right_or_named(tmp_path):
+    rows, last = b"user_id,item_id\n" + (b"a," + b"b" * 1000 + b"\n") * 6000, "z,Café".encode("cp1252")
+    assert parsed(tmp_path, rows + last)[-1] == ["z", "Café"]
     with pytest.raises(UserError, match="encoding: cp1252"):
-        parsed(tmp_path, content)
-    assert parsed(tmp_path, content, encoding="cp1252")[-1] == ["z", "Café"]
+        parsed(tmp_path, rows.replace(b"a,", "é,".encode(), 1) + last)
+    assert parsed(tmp_path, rows + last, encoding="cp1252")[-1] == ["z", "Café"]
 
 
 def test_a_single_quoted_column(tmp_path):
-    (tmp_path / "users.csv").write_text('"user_id"\n"u1"\n"Café, ""Le"""\n')
-    (file,) = files.find(str(tmp_path / "users.csv"))
-    (stretch,) = delimited.stretches(file, delimited.sniff(file, Users(path=file.location)))
-    assert next(delimited.parse(stretch))["fields"].to_pylist() == [["u1"], ['Café, "Le"']]
+    assert parsed(tmp_path, '"user_id"\n"u1"\n"Café, ""Le"""\n'.encode(), kind=Users) == [["u1"], ['Café, "Le"']]
+
+
+def test_spaces_before_quotes_trailing_delimiters_and_inches(tmp_path):
+    content = b'user_id, item_id\na, "b, ""c"""\nd,12" pizza,,\n'
+    assert parsed(tmp_path, content) == [["a", 'b, "c"'], ["d", '12" pizza']]
+
+
+def test_quoted_line_breaks_across_blocks(tmp_path):
+    rows = [[f"{n}", "line\n" * 200 + "end"] for n in range(9000)]
+    assert parsed(tmp_path, text([HEADER[:2], *rows]).encode()) == rows
 
 
 def test_globs(tmp_path):

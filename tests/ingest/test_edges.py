@@ -11,7 +11,16 @@ from ra_ngcf.ingest import edges
 from ra_ngcf.lake.schemas import TIME
 
 COLUMNS = pa.schema(
-    {"user": "int32", "item_id": "string", "split": "int32", "rating": "double", "count": "double", "timestamp": TIME}
+    {
+        "user": "int32",
+        "item_id": "string",
+        "split": "int32",
+        "rating": "double",
+        "count": "double",
+        "timestamp": TIME,
+        "strength": "double",
+        "file": "int64",
+    }
 )
 IDS, KEYS = pa.array(map(str, range(50))), np.arange(50)
 
@@ -27,33 +36,48 @@ def values(table):
 
 
 def test_a_pair_is_one_edge_in_its_earliest_split_and_holdout_knows_no_later_repeat():
-    repeats = [(0, "3", split, rating, None, split) for split, rating in [(2, 5), (0, 0), (1, 5), (0, 0), (2, 5)]]
+    repeats = [
+        (0, "3", split, rating, None, at)
+        for split, rating, at in [(2, 3, 4), (0, 1, 0), (1, 5, 2), (0, 0, 1), (2, 5, 3)]
+    ]
     found = collapsed([(0, "4", 1, None, 3, None), *repeats])
     assert found["split"].to_pylist() == [0, 1]
-    assert values(edges.in_view(found, "full")) == [(0, 3, 5, 3, 2), (0, 4, 3, None, None)]
-    assert values(edges.in_view(found, "holdout")) == [(0, 3, 2, 0, 0)]
+    assert values(edges.in_view(found, "full")) == [(0, 3, 5, 3, 4), (0, 4, 3, None, None)]
+    assert values(edges.in_view(found, "holdout")) == [(0, 3, 2, 0, 1)]
 
 
 ROW = st.tuples(
     st.integers(0, 3),
     st.sampled_from("012"),
     st.integers(0, 2),
-    *[st.none() | st.integers(0, 5)] * 2,
-    st.none() | st.integers(-9, 9),
+    st.none() | st.integers(0, 5),
+    st.integers(0, 5),
+    st.none() | st.integers(1, 9),
 )
 
 
 @given(st.lists(ROW, max_size=30))
 def test_each_view_is_the_plain_merge_of_its_rows(rows):
-    for view, known in (("full", rows), ("holdout", [row for row in rows if row[2] == 0])):
+    distinct = [row for at, row in enumerate(rows) if row[5] is None or row not in rows[:at]]
+    for view, known in (("full", distinct), ("holdout", [row for row in distinct if row[2] == 0])):
         expected = []
         for pair in sorted({row[:2] for row in known}):
             ratings, counts, times = zip(*(row[3:] for row in known if row[:2] == pair), strict=True)
-            ratings, times = ([value for value in column if value is not None] for column in (ratings, times))
-            count = sum(1 if n is None else n for n in counts)
+            rated = [(time or 0, rating) for time, rating in zip(times, ratings, strict=True) if rating is not None]
+            ratings, times = [rating for time, rating in rated if time == max(rated)[0]], list(filter(None, times))
+            count = sum(counts)
             rating = pytest.approx(sum(ratings) / len(ratings)) if ratings else None
             expected.append((pair[0], int(pair[1]), count, rating, max(times, default=None)))
         assert values(edges.in_view(collapsed(rows), view)) == expected
+
+
+@given(st.lists(st.integers(-3, 3), min_size=1, max_size=8), st.randoms())
+def test_a_return_cancels_only_what_was_bought_before_it(quantities, random):
+    held, rows = 0, [(0, "1", 0, None, quantity, at) for at, quantity in enumerate(quantities, 1)]
+    for quantity in quantities:
+        held = max(0, held + quantity)
+    random.shuffle(rows)
+    assert collapsed(rows)["count"].to_pylist() == [held]
 
 
 def splits(table, user):

@@ -6,6 +6,7 @@ from ra_ngcf.config import Interactions, Items, Users
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import clean
 from ra_ngcf.ingest.read import read
+from ra_ngcf.ingest.tally import tally
 
 
 def cleaned(spark, path, content=None, kind=Interactions, **settings):
@@ -39,23 +40,26 @@ def test_every_format_gives_the_same_rows(spark, tmp_path):
 
 
 def test_a_bad_row_is_rejected_with_its_reason_and_no_other_is_lost(spark, tmp_path):
-    content = "user_id,item_id,rating\na,b,abc\na,c,NaN\n,d,1\na,e,1,extra\na\nuser_id,item_id,rating\na,f,0\na,g,\n"
+    content = (
+        "user_id,item_id,rating\na,b,abc\na,c,NaN\n,d,1\na,,1\na,e,1,extra\na\nuser_id,item_id,rating\na,f,0\na,g,\n"
+    )
     rows = cleaned(spark, tmp_path / "v.csv", content)
     assert used(rows, "item_id", "rating") == [("f", 0), ("g", None)]
     assert {row.raw: row.reason for row in rows.rejected.collect()} == {
         "a,b,abc": "rating is not a number",
         "a,c,NaN": "rating is not a number",
-        ",d,1": "user_id is empty",
+        ",d,1": "a guest: user_id is empty",
+        "a,,1": "item_id is empty",
         "a,e,1,extra": "more fields than the header",
         "a": "fewer fields than the header",
     }
     with pytest.raises(UserError, match=r"5 of the 7 rows.*rating is not a number"):
-        clean.tally(rows, 0.05)
+        tally(rows, 0.05)
 
 
 def test_a_cut_off_json_line(spark, tmp_path):
     rows = cleaned(spark, tmp_path / "v.json", '{"user_id": "a", "item_id": 7}\n{"user_id": "b", "item_')
-    assert clean.tally(rows, 0.05).rejected == {"not valid JSON": 1}
+    assert tally(rows, 0.05).rejected == {"not valid JSON": 1}
     assert rows.rejected.first().raw == '{"user_id": "b", "item_'
 
 
@@ -65,7 +69,7 @@ def test_where_compares_numbers_as_numbers_and_text_as_text(spark, tmp_path):
     )
     rows = cleaned(spark, tmp_path / "v.csv", content, where="stars > 3 AND zip = '02210' AND event = 'order'")
     assert used(rows, "user_id", "rating") == [("a", 3.5)]
-    assert clean.tally(rows, 0).filtered == 3
+    assert tally(rows, 0).filtered == 3
 
 
 @pytest.mark.parametrize(
@@ -83,7 +87,7 @@ def test_where_compares_numbers_as_numbers_and_text_as_text(spark, tmp_path):
 )
 def test_a_source_that_cannot_be_used_names_the_cause(spark, tmp_path, content, settings, message):
     with pytest.raises(UserError, match=message):
-        clean.tally(cleaned(spark, tmp_path / "v.csv", content, **settings), 0.05)
+        tally(cleaned(spark, tmp_path / "v.csv", content, **settings), 0.05)
 
 
 @pytest.mark.parametrize(
@@ -113,10 +117,10 @@ def test_a_source_that_cannot_be_used_names_the_cause(spark, tmp_path, content, 
     ],
 )
 def test_real_files_load_unedited(spark, data, path, kind, settings, columns):
-    tally = clean.tally(cleaned(spark, data / path, kind=kind, **settings), 0)
+    counts = tally(cleaned(spark, data / path, kind=kind, **settings), 0)
     lines = len(next(data.glob(path)).read_bytes().splitlines()) - path.endswith(".csv")
-    assert tally.read == lines
-    assert {tally.present[column] for column in columns} == {lines}
+    assert counts.read == lines
+    assert {counts.present[column] for column in columns} == {lines}
 
 
 def test_where_keeps_long_ids_exact_and_reads_pandas_times(spark, tmp_path):

@@ -2,6 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
+from ra_ngcf import ids
 from ra_ngcf.ingest import values
 
 
@@ -20,7 +21,13 @@ def test_numbers(spark):
         None,
         None,
     ]
-    assert read(spark, values.count, ["1000", "1,000", "1.000", "-1", "2.0"]) == [1000, None, None, None, 2]
+    assert read(spark, values.count, ["1000", "1,000", "1.000", "-1", "2.0"]) == [1000, None, None, -1, 2]
+
+
+def test_ids_are_as_typed_but_for_a_floats_zero(spark):
+    same = ["007", "007.0", "1.50", "1.000", "12,000", "a.0", "10"]
+    assert read(spark, values.identifier, [*same, "123.0", "123,0", "-1.00"]) == [*same, "123", "123", "-1"]
+    assert list(map(ids.canonical, [*same, "123.0", 123.0, 123])) == [*same, "123", "123", "123"]
 
 
 def test_every_spelling_of_an_instant(spark):

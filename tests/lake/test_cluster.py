@@ -11,15 +11,17 @@ import time
 import venv
 from pathlib import Path
 
+import boto3
 import psutil
 import pyspark
 import pytest
 from pandas.testing import assert_frame_equal
 from pyarrow import fs
 
-from ra_ngcf.lake import jars
+from ra_ngcf.lake import jars, storage
 from tests.projects import ACTIVATED, FIRST, QUICK_JVM, ROOT, Project, appears, finish, listening
 
+REGION = "eu-central-1"
 SECRET = "dummy-secret-that-must-not-be-written"
 
 
@@ -91,6 +93,25 @@ def test_on_a_standalone_cluster_that_loses_an_executor_in_each_stage(copy, publ
     assert_same_results(copy, published)
 
 
+def test_a_job_that_gets_no_executor_fails_and_says_why(copy, tmp_path):
+    env = ACTIVATED | {"SPARK_DAEMON_JAVA_OPTS": QUICK_JVM, "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    master = [
+        "spark-class",
+        "org.apache.spark.deploy.master.Master",
+        "--host",
+        "127.0.0.1",
+        "--webui-port",
+        "0",
+        "--port",
+    ]
+    with server(master, env | {"SPARK_LOCAL_IP": "127.0.0.1"}, tmp_path) as (_, port):
+        spark = f"spark={{master: 'spark://127.0.0.1:{port}', executor_wait_seconds: 1}}"
+        job = copy.start("ra-ngcf", "score", "--date", FIRST, "--set", spark)
+        output, _ = finish(job, timeout=90)
+    assert job.returncode == 1
+    assert output.startswith(f"Error: The cluster at spark://127.0.0.1:{port} gave this job no executor"), output
+
+
 def test_a_local_lake_is_refused_for_a_cluster_elsewhere(copy):
     job = copy.start("ra-ngcf", "build-graph", "--set", "spark.master=spark://cluster.invalid:7077")
     assert "is a local path, which the executors of spark://cluster.invalid:7077 cannot share" in finish(job)[0]
@@ -111,10 +132,10 @@ def test_on_s3(published, tmp_path, monkeypatch):
         }
         for name, value in env.items():
             monkeypatch.setenv(name, value)
-        store = fs.S3FileSystem(
-            endpoint_override=env["AWS_ENDPOINT_URL"], region="us-east-1", allow_bucket_creation=True
+        store = fs.S3FileSystem(endpoint_override=env["AWS_ENDPOINT_URL"], region=REGION)
+        boto3.client("s3", region_name=REGION).create_bucket(
+            Bucket="bucket", CreateBucketConfiguration={"LocationConstraint": REGION}
         )
-        store.create_dir("bucket")
         for name in ("visits.csv", "shops.csv"):
             fs.copy_files(str(published.folder / name), f"bucket/in/{name}", destination_filesystem=store)
         project = Project(tmp_path)
@@ -128,6 +149,10 @@ def test_on_s3(published, tmp_path, monkeypatch):
         output, addresses = finish(job)
         assert job.returncode == 0, output[-3000:]
         assert addresses == {"127.0.0.1"}
+        monkeypatch.setenv(storage.FOUND_REGIONS, "{}")  # so that what this process finds is forgotten afterwards
+        assert storage.locate("s3a://bucket/lake")[0].region == REGION
+        assert storage.delta_options("s3a://bucket/lake")["AWS_REGION"] == REGION
+        assert storage.spark_options(["s3a://bucket"])["spark.hadoop.fs.s3a.bucket.bucket.endpoint.region"] == REGION
         assert_same_results(project, published)
         stored = [file.path for file in store.get_file_info(fs.FileSelector("bucket", recursive=True)) if file.is_file]
         assert sum(path.endswith("report.html") for path in stored) == 1

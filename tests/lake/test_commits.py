@@ -20,7 +20,7 @@ TABLE = "recommendations"
 def commit(lake, day, user):
     parts = f"run_date={day}/{new_id()}"
     lake.write_part(TABLE, f"{parts}/part", [pa.Table.from_pylist([{"user_id": user}], SCHEMAS[TABLE])])
-    lake.commit_parts(TABLE, parts, {"run_date": day})
+    lake.commit_parts(TABLE, 1, parts, {"run_date": day})
 
 
 def held(lake):

@@ -24,7 +24,7 @@ from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.evaluate import evaluate
 from ra_ngcf.stages.launch import launch
 from ra_ngcf.stages.score import score
-from tests.projects import FIRST, QUICK_JVM, SECOND, Project, appears, finish
+from tests.projects import FIRST, QUICK_JVM, SECOND, Project, appears, finish, frozen
 
 # Each stage, and a file that it makes when it is part of the way through writing.
 STAGES = {
@@ -66,8 +66,8 @@ def test_kill_9(copy, published, stage, victim, launcher):
     )
     job = copy.start(launcher, *words, *(["--date", FIRST] if stage == "score" else []))
     appears(copy.folder / "lake", STAGES[stage][1], job)
-    family = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
-    (family[0] if victim == "python" else next(each for each in family if each.name() == "java")).kill()
+    with frozen(job) as family:
+        (family[0] if victim == "python" else next(each for each in family if each.name() == "java")).kill()
     output, _ = finish(job)
     assert job.returncode
     if (victim, launcher) == ("java", "ra-ngcf"):

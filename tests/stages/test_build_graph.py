@@ -102,6 +102,7 @@ def test_every_row_is_accounted_for(spark, tmp_path_factory, rows):
         ("b", "x", "2", True),
         ("c", "w", "1", True),
         ("", "x", "1", True),
+        ("a", "", "1", True),
     ]
     project = Project(tmp_path_factory.mktemp("accounts")).configure(
         filter={"max_rejected_share": 1, "min_item_users": 2}
@@ -112,11 +113,16 @@ def test_every_row_is_accounted_for(spark, tmp_path_factory, rows):
     paid = [row for row in rows if row[3]]
     sound = [(user, item) for user, item, rating, _ in paid if user and item and rating != "abc"]
     kept = [pair for pair in sound if len({user for user, item in sound if item == pair[1]}) >= 2]
-    expected = {"used": len(set(kept)), "merged": len(kept) - len(set(kept)), "rejected": len(paid) - len(sound)}
+    expected = {
+        "used": len(set(kept)),
+        "merged": len(kept) - len(set(kept)),
+        "guests": 1,
+        "rejected": len(paid) - len(sound) - 1,
+    }
     assert found == expected | {"read": len(rows), "filtered": len(rows) - len(paid) + len(sound) - len(kept)}
     assert (len(project.table("user_item_edges")), len(project.table("rejected_rows"))) == (
         found["used"],
-        found["rejected"],
+        found["rejected"] + found["guests"],
     )
 
 

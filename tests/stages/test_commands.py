@@ -3,16 +3,10 @@ import shutil
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 from ra_ngcf import config_file
 from ra_ngcf.api import Recommender
-from ra_ngcf.cli import app
-from tests.projects import finish
-
-
-def command(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+from tests.projects import command, finish
 
 
 def test_every_job_runs_under_a_bare_spark_submit_quietly_and_on_loopback(copy):

@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ra_ngcf.lake.catalog import EVALUATION
+from tests.projects import SECOND
+
+
+def rewritten(project, change):
+    visits = pd.read_csv(project.folder / "visits.csv")
+    change(visits).to_csv(project.folder / "visits.csv", index=False)
+    return project.command("run", "--date", SECOND)
+
+
+def half_scrambled(visits):
+    random = np.random.default_rng(0)
+    rows = random.random(len(visits)) < 0.5
+    visits.loc[rows, "user_id"] = random.permutation(visits.user_id[rows])
+    return visits
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda visits: visits[:4800], "shrunk from 12,000 rows to 4,800"),
+        (lambda visits: visits.assign(user_id=visits.user_id.where(visits.index % 2 == 0)), "12,000 rows to 6,000"),
+        (lambda visits: visits.assign(timestamp=None), "12,000 rows with a timestamp to 0"),
+        (lambda visits: visits[:11000], "Its visits end on"),
+    ],
+    ids=["cut off", "lost its customers", "lost its times", "stale"],
+)
+def test_a_broken_export_is_refused_before_anything_is_published(copy, published, change, reason):
+    result = rewritten(copy, change)
+    assert copy.catalog.published().model_id == published.catalog.published().model_id
+    assert (result.exit_code, reason in result.stderr) == (1, True), result.stderr
+    assert copy.lists(SECOND).empty
+
+
+def test_a_model_of_scrambled_ids_is_refused_and_publish_overrides(copy, published):
+    result = rewritten(copy, half_scrambled)
+    assert copy.catalog.published().model_id == published.catalog.published().model_id
+    assert result.exit_code == 1
+    assert "clearly worse than the model in service" in result.stderr
+    assert "as when ids are scrambled" in result.stderr
+    refused = copy.catalog.latest(EVALUATION).model_id
+    assert copy.command("publish", refused).exit_code == copy.command("score", "--date", SECOND).exit_code == 0
+    assert set(copy.lists(SECOND).model_id) == {refused}
+
+
+def test_a_rolling_window_passes_and_no_publish_only_measures(copy, published):
+    visits = pd.read_csv(copy.folder / "visits.csv")
+    visits[1200:].to_csv(copy.folder / "visits.csv", index=False)
+    for stage in ("build-graph", "train", "build-item-models"):
+        assert copy.command(stage).exit_code == 0
+    assert copy.command("evaluate", "--no-publish").exit_code == 0
+    assert copy.catalog.published().model_id == published.catalog.published().model_id
+    assert copy.command("evaluate").exit_code == 0
+    assert copy.catalog.published().model_id != published.catalog.published().model_id
+
+
+def test_a_refit_that_is_behind_the_measured_blend_is_not_published(copy, monkeypatch):
+    from ra_ngcf.evaluation import measure
+    from ra_ngcf.lake import models
+    from ra_ngcf.ranking.blend import PRIOR, Blend
+
+    fits = iter([Blend.prior(), Blend([-PRIOR], -PRIOR)])
+    monkeypatch.setattr(measure, "fit_blend", lambda *_: next(fits))
+    assert copy.command("evaluate").exit_code == 0
+    assert next(fits, None) is None
+    assert np.array_equal(models.load_ranker(copy.catalog.published().folder)[1].weights[0], PRIOR)
+
+
+def test_with_nothing_held_out_the_model_is_called_unmeasured(project):
+    project.configure(train={"max_epochs": 1})
+    project.write("visits.csv", [("user_id", "item_id", "split"), *((n % 3, n, "train") for n in range(9))])
+    assert "unmeasured" in project.command("run").stdout
+    assert "published, unmeasured" in project.command("status").stdout
