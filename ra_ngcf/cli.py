@@ -30,7 +30,7 @@ app = typer.Typer(
 )
 
 # How long torch's idle threads spin. The default is so long that two jobs on the same cores are each five times slower.
-SPIN_COUNT = "2000"
+SPIN_COUNT = "500"
 DEFAULT_CONFIG = Path("config.yaml")
 File = Annotated[Path, typer.Option("--config", metavar="FILE", help="The YAML config.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: scoring.k=10.")]
