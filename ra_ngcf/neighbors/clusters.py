@@ -44,16 +44,13 @@ def most_similar(matrix: sparse.csr_array, rows: Array, top: int) -> tuple[Array
 
 def _spectrum(rows: sparse.csr_array, count: int, seed: int) -> tuple[Array, Array]:
     """The leading eigenpairs of D^-½·(X·Xᵀ)·D^-½, largest first, without forming it where it is large."""
+    from sklearn.utils.extmath import randomized_svd
+
     degrees = abs(rows) @ abs(rows).sum(axis=0)
     scaled = (sparse.diags_array(np.maximum(degrees, 1e-12) ** -0.5) @ rows).tocsr()
-    if rows.shape[0] <= max(DENSE_LOCATIONS, 2 * count + 1):
-        values, vectors = np.linalg.eigh((scaled @ scaled.T).toarray())
-    else:
-        # Subspace iteration, since Lanczos misses the repeats of an eigenvalue, and each separate city repeats 1.
-        basis = np.random.default_rng(seed).standard_normal((rows.shape[0], count + 20), np.float32)
-        for _ in range(12):
-            basis = np.linalg.qr(scaled @ (scaled.T @ basis)).Q
-        projected = scaled.T @ basis
-        values, vectors = np.linalg.eigh(projected.T @ projected)
-        vectors = basis @ vectors
+    if rows.shape[0] > max(DENSE_LOCATIONS, 2 * count + 1):
+        # Not Lanczos, which misses the repeats of an eigenvalue: each separate city repeats 1.
+        vectors, singular_values, _ = randomized_svd(scaled, count, n_oversamples=20, n_iter=12, random_state=seed)
+        return np.pad(singular_values**2, (0, count - len(singular_values))), vectors  # fewer, with few items
+    values, vectors = np.linalg.eigh((scaled @ scaled.T).toarray())
     return values[::-1][:count], vectors[:, ::-1][:, :count]

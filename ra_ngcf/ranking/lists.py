@@ -28,7 +28,7 @@ REASONS = {
         "item_item_emphasis",
         "item_item_level",
         "closest_item",
-        "regression",
+        "ease",
         "llr",
         "partition_llr",
     ),

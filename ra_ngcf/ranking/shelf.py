@@ -15,7 +15,7 @@ from ra_ngcf.ranking.retrieval import Limits, best_of_product
 
 FAVOURITES = 200  # kept for each location
 MATRIX_PARTS = ("data", "indices", "indptr", "shape")
-TRAITS = ("popularity", "trend", "rating", "repeats", "regulars")
+TRAITS = ("popularity", "trend", "rating", "repeats", "user_activity")
 
 
 @dataclass(frozen=True)

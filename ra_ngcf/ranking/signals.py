@@ -20,9 +20,9 @@ RELATIVE = (
     "item_item_emphasis",
     "closest_item",
     "supporting_items",
-    "like_graph_leaders",
-    "like_item_item_leaders",
-    "regression",
+    "graph_second_hop",
+    "item_item_second_hop",
+    "ease",
     "like_minded_users",
     "closest_user",
     "llr",
@@ -43,9 +43,9 @@ ABSOLUTE = (
     "km_to_nearest_place",
     "users_of_item",
     "like_minded_level",
-    "regulars_level",
+    "user_activity_level",
 )
-SIGNALS = RELATIVE + ABSOLUTE
+SIGNALS = tuple(sorted(RELATIVE + ABSOLUTE))  # so that a fit does not depend on the order that they are listed in
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def gather(users: Audience, limits: Limits, k: int) -> Candidates:
     of["supporting_items"][:] = np.sqrt(sums / (largest + 1e-9))
     of["graph_level"][:], of["item_item_level"][:] = 5 * np.tanh(of["graph"] - 0.6), np.log(sums + 0.01) + 2
     products = {
-        "like_graph_leaders": (_leaders(items, of["graph"], np.ones_like(sums), len(shelf)), shelf.normalised),
-        "like_item_item_leaders": (_leaders(items, sums, sums, len(shelf)), shelf.normalised),
+        "graph_second_hop": (_leaders(items, of["graph"], np.ones_like(sums), len(shelf)), shelf.normalised),
+        "item_item_second_hop": (_leaders(items, sums, sums, len(shelf)), shelf.normalised),
         "llr": (users.liked, shelf.llr),
         "partition_llr": (users.liked_in_partition, shelf.partition_llr),
         "disliked": (users.disliked, shelf.normalised),
@@ -86,7 +86,7 @@ def gather(users: Audience, limits: Limits, k: int) -> Candidates:
     for name, (left, right) in products.items():
         if left.nnz and right.nnz:
             np.sqrt(kernels.product_at(left, right, items)[0], out=of[name])
-    of["regression"][:] = kernels.product_at(users.seen, shelf.regression, items)[0]
+    of["ease"][:] = kernels.product_at(users.seen, shelf.regression, items)[0]
     each = sparse.eye_array(len(users), format="csr")
     for name, column in (("like_minded_users", "peer_votes"), ("closest_user", "peer_largest_votes")):
         np.sqrt(kernels.product_at(each, users.peer_votes(column), items)[0], out=of[name])
@@ -98,9 +98,9 @@ def gather(users: Audience, limits: Limits, k: int) -> Candidates:
     for name, trait in zip(TRAITS, shelf.traits.T, strict=False):  # format 1 lacks the last
         of[name][:] = trait[items]
     of["history_length"][:] = (np.log1p(np.diff(users.liked.indptr)) - 3)[:, None]
-    of["users_of_item"][:], of["regulars_level"][:] = of["popularity"] / 2 - 1.5, of["regulars"]
-    for signal in signals[: len(RELATIVE)]:
-        _standardise(signal, valid)
+    of["users_of_item"][:], of["user_activity_level"][:] = of["popularity"] / 2 - 1.5, of["user_activity"]
+    for name in RELATIVE:
+        _standardise(of[name], valid)
     return Candidates(items, signals, because_of_item, nearest_place, similar_location)
 
 
