@@ -20,6 +20,7 @@ check: .venv/.packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 check-infra: setup
 	infra/check.sh

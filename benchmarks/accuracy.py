@@ -5,7 +5,8 @@ from pyarrow.dataset import field, scalar
 from scipy import linalg
 
 from benchmarks.harness import WITHOUT_TEST, Dataset, Product, peer
-from ra_ngcf.ranking.retrieval import Limits, best_of_tiles
+from ra_ngcf.core.top_k import ItemFilter, best_of_tiles
+from ra_ngcf.lake.records import Build, Training
 
 
 def lists():
@@ -26,18 +27,21 @@ def lists():
 
 def graph_alone(*settings):
     """The graph model on gowalla-standard's published train set, as `full` trains it."""
-    from ra_ngcf.lake import models
+
+    from ra_ngcf.bundles import Fitted
     from ra_ngcf.lake.builds import View
-    from ra_ngcf.ranking import lists, scorers
+    from ra_ngcf.retrieval import filters
+    from ra_ngcf.retrieval.graph import GraphTop
 
     data, product = Dataset("gowalla-standard"), Product("gowalla-standard", WITHOUT_TEST[0], *settings)
     product("build-graph")
     trained, catalog = product("train"), product.catalog
-    view, vectors = View(catalog.latest("build"), "full"), catalog.latest("vectors")
-    shelf, found = models.assemble(view, vectors, None), np.full((data.shape[0], 20), -1)
-    ids = shelf.item_ids.to_numpy(zero_copy_only=False).astype(int)
-    for users in lists.blocks(shelf, models.with_learnt(view.histories(), vectors, None, "full", scalar(True))):
-        ranked = scorers.graph(users, lists.limits(users, product.config.scoring), 20)[0]
+    view, vectors = View(catalog.latest(Build), "full"), catalog.latest(Training)
+    fitted, found = Fitted(vectors, None), np.full((data.shape[0], 20), -1)
+    bundle = fitted.bundle(view)
+    ids = bundle.catalog.ids.to_numpy(zero_copy_only=False).astype(int)
+    for users in bundle.batches(fitted.with_user_rows(view.histories(), bundle, "full", scalar(True))):
+        ranked = GraphTop(20).top(users, bundle.models, filters.new_items(users), 20)[0]
         found[users.histories.column("user_id").astype(int)] = ids[ranked]
     return data.judge(found, "test") | trained
 
@@ -89,4 +93,4 @@ def _als(visits, choice, _, __):
 
 
 def _top(tile, seen, k):
-    return best_of_tiles(tile, np.zeros(seen.shape[1]), Limits.of(seen), k)[0]
+    return best_of_tiles(tile, np.zeros(seen.shape[1]), ItemFilter.of(seen), k)[0]

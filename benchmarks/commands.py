@@ -11,13 +11,14 @@ from deltalake import DeltaTable
 
 from benchmarks.harness import DATA, HERE, WITHOUT_TEST, Dataset, Product, watched
 from benchmarks.workers import generated
+from ra_ngcf.lake.records import Build, Training
 
 STAGES = ("build-graph", "train", "build-item-models", "evaluate", "score")
 PLAIN_SPARK = [sys.executable, HERE / "peers" / "plain_spark.py"]
 
 
 def against_als():
-    """From the raw file to a Delta table of lists, beside what a Spark team would write."""
+    """From the raw file to a Delta table of lists, beside what a Spark workers would write."""
     figures = {}
     for name in ("yelp", "gowalla-geo"):
         data, product = Dataset(name), Product(name, *WITHOUT_TEST)
@@ -30,7 +31,7 @@ def against_als():
 
 def fixed_costs():
     """What each stage asks of Spark and Delta, which on small data is its time."""
-    from ra_ngcf.lake.spark import session
+    from ra_ngcf.spark.session import session
     from ra_ngcf.stages import build_graph, build_item_models, evaluate, launch, score
 
     stages = (build_graph.build_graph, launch.launch, build_item_models.build_item_models, evaluate.evaluate)
@@ -61,12 +62,12 @@ def sizes():
             found |= {command: product(command) for command in (*STAGES, "run")}
             found["recommend USER"] = product("recommend", "user-1")
             found["recommend --near"] = product("recommend", "--near", "41.88,-87.72")
-            facts, fits = (product.catalog.latest(kind).details for kind in ("build", "vectors"))
-            found["an epoch of full"] = min(point["seconds"] for point in fits["fits"]["full"]["curve"])
+            facts, fits = (product.catalog.latest(kind).facts for kind in (Build, Training))
+            found["an epoch of full"] = min(point["seconds"] for point in fits.fits["full"].curve)
             figures[visits] = {
-                "users": facts["all_users"],
-                "items": facts["items"],
-                "pairs": facts["rows"]["used"],
+                "users": facts.all_users,
+                "items": facts.items,
+                "pairs": facts.rows.used,
             } | found
             print(visits, figures[visits], flush=True)
     return figures

@@ -13,9 +13,9 @@ import pandas as pd
 import psutil
 from scipy import sparse
 
-from ra_ngcf import config_file
-from ra_ngcf.evaluation import metrics
-from ra_ngcf.histories import ones
+from ra_ngcf.config import loading
+from ra_ngcf.core.accuracy import Truth, accuracy
+from ra_ngcf.core.sparse import ones
 from ra_ngcf.lake.catalog import Catalog
 
 HERE = Path(__file__).parent
@@ -41,8 +41,8 @@ class Dataset:
         """[users, k] of items, against a split's positives."""
         relevant = self.matrix(split, liked=True)
         users = np.flatnonzero(relevant.sum(axis=1))
-        truth = metrics.Truth(relevant[users], relevant.sum(axis=1)[users])
-        found = metrics.accuracy(truth.hits(lists[users]), truth.totals, lists.shape[1])
+        truth = Truth(relevant[users], relevant.sum(axis=1)[users])
+        found = accuracy(truth.hits(lists[users]), truth.totals, lists.shape[1])
         return {name: round(found[name].mean(), 4) for name in ("recall", "ndcg", "map")}
 
     def judge_table(self, table, split="test"):
@@ -58,7 +58,7 @@ class Product:
         self.lake = tempfile.TemporaryDirectory()
         self.file = HERE / "conf" / f"{config}.yaml" if isinstance(config, str) else config
         self.settings = [f"lake={self.lake.name}", *settings]
-        self.config = config_file.load(self.file, self.settings)
+        self.config = loading.load(self.file, self.settings)
 
     def __call__(self, *words, settings=(), env=None):
         sets = [word for setting in (*self.settings, *settings) for word in ("--set", setting)]

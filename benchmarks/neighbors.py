@@ -10,7 +10,8 @@ import pandas as pd
 import psutil
 
 from benchmarks.harness import Dataset, Product, fastest, peer
-from ra_ngcf.neighbors.similarity import Cooccurrence
+from ra_ngcf.lake.records import ItemModels
+from ra_ngcf.models.cooccurrence import Cooccurrence
 
 TOP = 100
 
@@ -48,4 +49,4 @@ def skew():
         product("build-graph")
         psutil.cpu_percent()
         figures = product("build-item-models") | {"percent of the cores busy": psutil.cpu_percent()}
-    return figures | {"users by cluster": product.catalog.latest("item_models").details["cluster_users"]}
+    return figures | {"users by cluster": product.catalog.latest(ItemModels).facts.cluster_users}

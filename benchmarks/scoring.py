@@ -10,14 +10,14 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import WITHOUT_TEST, Dataset, Product, fastest, peer
-from ra_ngcf.ranking.lists import USERS_A_BLOCK
-from ra_ngcf.ranking.retrieval import Limits, best_of_tiles
+from ra_ngcf.core.top_k import ItemFilter, best_of_tiles
+from ra_ngcf.ranker.lists import USERS_A_BATCH
 
 SIZE = 256
 
 
 def top_20(users, items, seen):
-    return best_of_tiles(lambda part: users @ items[part].T, np.zeros(len(items)), Limits.of(seen), 20)[0]
+    return best_of_tiles(lambda part: users @ items[part].T, np.zeros(len(items)), ItemFilter.of(seen), 20)[0]
 
 
 def scoring():
@@ -28,7 +28,7 @@ def scoring():
 def _kernel(seen):
     random = np.random.default_rng(0)
     users, items = (random.standard_normal((n, SIZE), np.float32) for n in seen.shape)
-    blocks = [slice(start, start + USERS_A_BLOCK) for start in range(0, len(users), USERS_A_BLOCK)]
+    blocks = [slice(start, start + USERS_A_BATCH) for start in range(0, len(users), USERS_A_BATCH)]
 
     def ours():
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -46,7 +46,7 @@ def _jobs(seen):
     """In one warm session. Both top-20 jobs start from ALS's cached factors, and write nothing."""
     from pyspark.ml.recommendation import ALS
 
-    from ra_ngcf.lake.spark import session
+    from ra_ngcf.spark.session import session
     from ra_ngcf.stages.run import run
     from ra_ngcf.stages.score import score
 
@@ -65,8 +65,8 @@ def _jobs(seen):
 
         def rank(batches):
             for batch in batches:
-                for start in range(0, len(batch), USERS_A_BLOCK):
-                    block, items = pa.table(batch[start : start + USERS_A_BLOCK]), shipped.value
+                for start in range(0, len(batch), USERS_A_BATCH):
+                    block, items = pa.table(batch[start : start + USERS_A_BATCH]), shipped.value
                     found = top_20(vectors(block), items, sparse.csr_array((len(block), len(items))))
                     yield pa.record_batch({"id": block["id"].to_numpy().repeat(20), "item": found.ravel()})
 

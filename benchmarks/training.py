@@ -1,13 +1,15 @@
 """Training against RecBole's NGCF: one step like for like, and the time to its best accuracy."""
 
+import itertools
 import sys
 import time
 
 import numpy as np
 
 from benchmarks.harness import Dataset, Product, fastest, peer, report, watched
+from ra_ngcf.core import allocator
+from ra_ngcf.lake.records import Training
 from ra_ngcf.lake.schemas import SPLITS
-from ra_ngcf.training import allocator
 
 
 def step():
@@ -25,9 +27,9 @@ def time_to_accuracy():
     product("build-graph")
     whole = product("train")
     product("train", settings=["train.validate_every=1", "train.max_epochs=4", "train.refit=false"])
-    curve = product.catalog.latest("vectors").details["fits"]["holdout"]["curve"]
+    curve = product.catalog.latest(Training).facts.fits["holdout"].curve
     passed = next(point for point in curve if point["recall"] > theirs["validation"])
-    seconds = sum(point["seconds"] for point in curve[: passed["epoch"]])
+    seconds = sum(point["seconds"] for point in curve[: int(passed["epoch"])])
     return {
         "RecBole": theirs,
         "ours passes it": passed | {"seconds": seconds, "times sooner": theirs["training seconds"] / seconds},
@@ -39,20 +41,20 @@ def _our_step():
     import torch
     from scipy import sparse
 
-    from ra_ngcf.config import Model, Train
-    from ra_ngcf.model.graph import Graph
-    from ra_ngcf.model.products import dense_product
-    from ra_ngcf.training.loop import Trainer
-    from ra_ngcf.training.team import Team
+    from ra_ngcf.config.settings import Model, Train
+    from ra_ngcf.models.ra_ngcf.graph import Graph
+    from ra_ngcf.models.ra_ngcf.loop import Trainer
+    from ra_ngcf.models.ra_ngcf.products import dense_product
+    from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
     visits = Dataset("gowalla-standard").matrix("train")
     visits = visits[:, np.flatnonzero(visits.sum(axis=0))]
     graph = Graph(np.arange(visits.shape[0]), visits, visits.sum(axis=0), sparse.csr_array((visits.shape[1], 0)))
     model = Model(kind="ngcf", initialisation="xavier", slope=0.2, dropout=0.1)
-    trainer = Trainer(graph, model, Train(loss="bpr", precision="float32", learning_rate=0.001), 0, Team())
+    trainer = Trainer(graph, model, Train(loss="bpr", precision="float32", learning_rate=0.001), 0, WorkerGroup())
     moments = []
-    for number, loss in zip(range(1, 37), trainer.objective.epoch(0), strict=False):
-        trainer.step(loss, number)
+    for loss in itertools.islice(trainer.objective.epoch(0), 36):
+        trainer.step(loss)
         moments.append(time.perf_counter())
 
     # The floor: what must be computed and moved, at the best rates that this machine shows.

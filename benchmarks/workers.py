@@ -10,8 +10,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import Product, report, watched
-from ra_ngcf.generate import generate
-from ra_ngcf.training import allocator
+from ra_ngcf.core import allocator
+from ra_ngcf.data.generate import generate
+from ra_ngcf.lake.records import Build
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
@@ -28,7 +29,7 @@ def scaling():
         product("build-graph")
         worker = [sys.executable, "-m", "benchmarks.workers", product.file, product.lake.name]
         one = watched(worker, ONE_THREAD)
-        two = watched([sys.executable, "-m", "ra_ngcf.training.horovodrun", "-np", 2, *worker], ONE_THREAD)
+        two = watched([sys.executable, "-m", "ra_ngcf.models.ra_ngcf.horovodrun", "-np", 2, *worker], ONE_THREAD)
         with ThreadPoolExecutor() as threads:
             halves = list(threads.map(lambda half: watched([*worker, half], ONE_THREAD), (0, 1)))
     apart = max(half["step"] for half in halves)
@@ -43,23 +44,23 @@ def scaling():
 
 def _work(file, lake, half=None):
     """What `train` does for the full view, for three epochs."""
-    from ra_ngcf import config_file
+    from ra_ngcf.config import loading
     from ra_ngcf.lake.builds import View
     from ra_ngcf.lake.catalog import Catalog
-    from ra_ngcf.training import resources, shards
-    from ra_ngcf.training.loop import Trainer
-    from ra_ngcf.training.team import Team
+    from ra_ngcf.models.ra_ngcf import resources, shards
+    from ra_ngcf.models.ra_ngcf.loop import Trainer
+    from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
-    config, team, sent = config_file.load(file, [f"lake={lake}"]), Team.join(), []
-    view = View(Catalog(config).latest("build"), "full")
+    config, workers, sent = loading.load(file, [f"lake={lake}"]), WorkerGroup.join(), []
+    view = View(Catalog(config).latest(Build), "full")
     idle = psutil.Process().memory_info().rss
-    own, users, edges = shards.own_users(view, Team(int(half), 2) if half else team)
-    shard = shards.load(view, own, True, team)
-    trainer = Trainer(shard.graph, config.model, config.train, 0, team)
+    own, users, edges = shards.own_users(view, WorkerGroup(int(half), 2) if half else workers)
+    shard = shards.load(view, own, True, workers)
+    trainer = Trainer(shard.graph, config.model, config.train, 0, workers)
     trainer.train_epoch(0)
-    if team.horovod:
-        original = team.horovod.allreduce_
-        team.horovod.allreduce_ = lambda tensor, **named: sent.append(tensor.nbytes) or original(tensor, **named)
+    if workers.horovod:
+        original = workers.horovod.allreduce_
+        workers.horovod.allreduce_ = lambda tensor, **named: sent.append(tensor.nbytes) or original(tensor, **named)
     times, steps = [], trainer.objective.steps
     for epoch in (1, 2):
         start = time.perf_counter()
@@ -68,9 +69,9 @@ def _work(file, lake, half=None):
     step_bytes = sum(sent) / 2 / steps
     trainer.vectors()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - idle
-    peak = max(team.total([peak * (rank == team.rank) for rank in range(team.size)], "peaks"))
+    peak = max(workers.total([peak * (rank == workers.rank) for rank in range(workers.size)], "peaks"))
     predicted = resources.bytes_needed(sum(shard.graph.sizes), edges, config.model, trainer.network.like.element_size())
-    if team.rank == 0:
+    if workers.rank == 0:
         memory = {"GB above idle": peak / 1e9, "GB predicted": predicted / 1e9, "MB summed a step": step_bytes / 1e6}
         report(step=min(times), loss=loss, users=users, nodes=shard.graph.sizes, edges=edges, **memory)
 

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ra_ngcf import dates
+from ra_ngcf.core import allocator
+from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError, printable, reported
-from ra_ngcf.training import allocator
 
 if TYPE_CHECKING:
-    from ra_ngcf.config import Config
+    from ra_ngcf.config.settings import Config
 
 app = typer.Typer(
     help="A location-aware recommender. Start with `ra-ngcf demo`, or with `ra-ngcf init FILE...` and `ra-ngcf run`.",
@@ -73,7 +73,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _load(file: Path, sets: list[str] | None, workers: int | None = None) -> "Config":
-    from ra_ngcf.config_file import load
+    from ra_ngcf.config.loading import load
 
     return load(file, [*(sets or []), *([] if workers is None else [f"train.workers={workers}"])])
 
@@ -85,7 +85,7 @@ def _day(given: datetime | None) -> date:
 @command
 def demo(folder: Annotated[Path, typer.Argument()] = Path("demo"), sets: Sets = None) -> None:
     """Generate a dataset, and run everything on it."""
-    from ra_ngcf.stages.demo import demo
+    from ra_ngcf.demo import demo
 
     demo(folder, sets or [], _day(None))
 
@@ -154,7 +154,7 @@ def evaluate(
     model_id: ModelId = None,
     publish: Annotated[bool, typer.Option(help="Publish the model if it passes the gate.")] = True,
 ) -> None:
-    """Fit and measure the blend, write the report, and publish."""
+    """Fit and measure the ranker, write the report, and publish."""
     config = _load(file, sets)
     from ra_ngcf.stages.evaluate import evaluate
 
@@ -196,8 +196,8 @@ def recommend(
 ) -> None:
     """A user's latest list; with --visited or --near, one ranked now."""
     config = _load(file, sets)
-    from ra_ngcf import console
     from ra_ngcf.api import Recommender
+    from ra_ngcf.core import console
 
     recommender = Recommender(config)
     if visited or near:
@@ -250,7 +250,7 @@ def experiment(file: Path, sets: Sets = None) -> None:
     from ra_ngcf.experiments.plan import load
 
     plan = load(file, sets or [])
-    from ra_ngcf.stages.experiment import experiment
+    from ra_ngcf.experiments.run import experiment
 
     experiment(plan)
 

@@ -12,8 +12,8 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def spark():
-    from ra_ngcf.config import Config
-    from ra_ngcf.lake.spark import session
+    from ra_ngcf.config.settings import Config
+    from ra_ngcf.spark.session import session
 
     quick = {"spark.driver.extraJavaOptions": QUICK_JVM}
     return session(Config(lake="unused", interactions={"path": "unused"}, spark={"memory": "3g", "conf": quick}))
@@ -35,7 +35,7 @@ def project(tmp_path, spark):
 @pytest.fixture(scope="session")
 def published(tmp_path_factory, spark):
     """Generated visits, run to the end. Tests that change anything take `copy`."""
-    from ra_ngcf.generate import generate
+    from ra_ngcf.data.generate import generate
     from ra_ngcf.stages.run import run
 
     project = Project(tmp_path_factory.mktemp("published"))

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -16,9 +16,10 @@ import yaml
 from deltalake import QueryBuilder
 from typer.testing import CliRunner
 
-from ra_ngcf import config_file
 from ra_ngcf.cli import app
-from ra_ngcf.lake.catalog import BUILD, Catalog
+from ra_ngcf.config import loading
+from ra_ngcf.lake.catalog import Catalog
+from ra_ngcf.lake.records import Build
 
 ROOT = Path(__file__).parents[1]
 FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)
@@ -44,7 +45,7 @@ class Project:
         return self
 
     def config(self, *overrides):
-        return config_file.load(self.file, overrides)
+        return loading.load(self.file, overrides)
 
     def write(self, name, rows, mode="w"):
         with (self.folder / name).open(mode, newline="", encoding="utf-8") as file:
@@ -57,7 +58,7 @@ class Project:
     def table(self, name, folder=None):
         """As any delta-rs user would read it. Tables that runs do not share are the latest build's by default."""
         shared = name in ("catalog", "metrics", "recommendations")
-        folder = folder or (self.catalog.lake if shared else self.catalog.latest(BUILD).folder)
+        folder = folder or (self.catalog.lake if shared else self.catalog.latest(Build).folder)
         return pa.table(
             QueryBuilder().register("t", folder.delta(name)).execute("select * from t").read_all()
         ).to_pandas()
@@ -117,3 +118,8 @@ def listening(pid):
     except psutil.Error:
         return set()
     return {socket.laddr.ip.removeprefix("::ffff:") for socket in sockets if socket.status == psutil.CONN_LISTEN}
+
+
+def backwards(ranker):
+    """One that lists the worst first."""
+    return replace(ranker, weights=[-ranker.weights[0]])

@@ -9,20 +9,18 @@ def imported_by(code):
     return {name.partition(".")[0] for name in listing.split()}
 
 
-def test_the_rooms_of_arrays_and_training_import_no_spark():
-    rooms = ("model", "training", "neighbors", "ranking", "evaluation")
-    modules = [f"ra_ngcf.{room}.{file.stem}" for room in rooms for file in (ROOT / "ra_ngcf" / room).glob("[a-z]*.py")]
-    imported = imported_by(f"import ra_ngcf.stages.train, ra_ngcf.stages.evaluate, {', '.join(modules)}")
+def test_training_and_evaluating_import_no_spark():
+    imported = imported_by("import ra_ngcf.stages.train, ra_ngcf.stages.evaluate")
     assert "torch" in imported
     assert not imported & {"pyspark", "py4j", "sedona"}
 
 
 def test_ranking_on_the_spot_imports_neither_spark_nor_torch():
-    assert not imported_by("import ra_ngcf.api, ra_ngcf.lake.models, ra_ngcf.ranking.lists") & {"pyspark", "torch"}
+    assert not imported_by("import ra_ngcf.api, ra_ngcf.bundles, ra_ngcf.stages.migrate") & {"pyspark", "torch"}
 
 
 def test_help_and_config_errors_wait_for_no_heavy_import():
-    assert not imported_by("import ra_ngcf.cli, ra_ngcf.config_file") & {"numpy", "pyarrow", "pyspark", "torch"}
+    assert not imported_by("import ra_ngcf.cli, ra_ngcf.config.loading") & {"numpy", "pyarrow", "pyspark", "torch"}
 
 
 def test_the_configuration_page_is_current():

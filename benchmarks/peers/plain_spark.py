@@ -1,4 +1,4 @@
-"""What a Spark team would write: `copy CSV TABLE`, or `als PARQUET TABLE`. It gets the session that ours gets."""
+"""What a Spark workers would write: `copy CSV TABLE`, or `als PARQUET TABLE`. It gets the session that ours gets."""
 
 import itertools
 import sys
@@ -9,8 +9,8 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from ra_ngcf.config import Config
-from ra_ngcf.lake.spark import session
+from ra_ngcf.config.settings import Config
+from ra_ngcf.spark.session import session
 
 mode, source, table = sys.argv[1:]
 # ALS is all arithmetic, so it keeps the optimising compiler that we turn off for small files.

@@ -24,5 +24,5 @@ echo "Compiling Horovod (about two minutes, once)"
 
 # Horovod's own launcher listens on every interface. Ours is the same launcher, kept to loopback on one machine.
 rm "$bin/horovodrun"
-printf '#!/bin/sh\nexec "%s" -m ra_ngcf.training.horovodrun "$@"\n' "$bin/$(basename "$python")" >"$bin/horovodrun"
+printf '#!/bin/sh\nexec "%s" -m ra_ngcf.models.ra_ngcf.horovodrun "$@"\n' "$bin/$(basename "$python")" >"$bin/horovodrun"
 chmod +x "$bin/horovodrun"

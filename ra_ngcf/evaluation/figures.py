@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from ra_ngcf import earth
-from ra_ngcf.arrays import Array
+from ra_ngcf.core import earth
+from ra_ngcf.core.arrays import Array
 
 INK, ACCENT, WARM, MUTED = "#1d2733", "#0f7b6c", "#d9662b", "#aab4be"
 COLORS = [ACCENT, WARM, "#3b6fb6", "#9a5fb4", "#c9a227", "#c2455e", "#5ba8c9", "#7a8b3a", "#8a6a52", "#66727e"]

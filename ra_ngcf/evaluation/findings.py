@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 
 from ra_ngcf.evaluation import metrics
-from ra_ngcf.evaluation.measure import BLEND, HeldOut, Measured
+from ra_ngcf.evaluation.held_out import HeldOut
+from ra_ngcf.evaluation.measure import BLEND, Measured
 from ra_ngcf.evaluation.significance import Estimate, estimate, wilcoxon
-from ra_ngcf.ranking.blend import Blend
-from ra_ngcf.ranking.shelf import Shelf
+from ra_ngcf.models.location_clusters import LocationClusters
+from ra_ngcf.ranker.lists import Bundle
 
 HISTORY_BANDS = {0: "0", 1: "1–4", 5: "5–9", 10: "10–19", 20: "20–49", 50: "50–99", 100: "100+"}
 
@@ -23,7 +24,7 @@ def place_label(location_id: str, name: str | None) -> str:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The blend's lead over another scorer, on the same users."""
+    """The ranker's lead over another scorer, on the same users."""
 
     scorer: str
     theirs: Estimate
@@ -41,8 +42,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Findings:
-    shelf: Shelf  # of `holdout`
-    blend: Blend
+    bundle: Bundle  # of `holdout`, with the ranker that was measured
     held_out: dict[str, HeldOut]  # by split
     measured: dict[str, dict[str, Measured]]  # by split and scorer; a split with no positives is left out
     predictions: pa.Table  # of `rating_predictions`
@@ -93,6 +93,9 @@ class Findings:
         """The most populous first."""
         groups = self.recall_by_user().groupby("location_id")
         found = groups.mean(numeric_only=True).assign(users=groups.size())
-        names = dict(zip(self.shelf.location_ids.to_pylist(), self.shelf.location_names.to_pylist(), strict=True))
+        names = {}
+        if LocationClusters in self.bundle.models:
+            locations = self.bundle.models[LocationClusters]
+            names = dict(zip(locations.ids.to_pylist(), locations.names.to_pylist(), strict=True))
         found["name"] = [place_label(id, names.get(id)) for id in found.index]
         return found.sort_values("users", ascending=False, kind="stable")

@@ -2,28 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from enum import StrEnum
 
 from pyarrow.dataset import field
 
-from ra_ngcf.config import Config
+from ra_ngcf.config.settings import Config
 from ra_ngcf.evaluation import drift
 from ra_ngcf.evaluation.findings import Findings
 from ra_ngcf.evaluation.measure import BLEND
-from ra_ngcf.lake import builds
 from ra_ngcf.lake.catalog import Catalog, Entry
+from ra_ngcf.lake.records import Build, Evaluation, Outcome
 from ra_ngcf.lake.schemas import TEST
 
 BASELINE = "popularity"
 MOST_LEAD_LOST = 1 / 3  # a lead moves from week to week, with the season and with the rows that are held out
-
-
-class Outcome(StrEnum):
-    PASSED = "passed"
-    UNMEASURED = "unmeasured"  # published, as nothing speaks against it
-    REFUSED = "refused"
-    PAST = "for past dates"  # sound, but the model in service knows later days
-    WITHHELD = "withheld"  # sound, and `--no-publish` was given
 
 
 @dataclass(frozen=True)
@@ -63,7 +54,7 @@ class Lead:
         )
 
 
-def decide(catalog: Catalog, build: Entry, model_id: str, findings: Findings) -> Verdict:
+def decide(catalog: Catalog, build: Entry[Build], model_id: str, findings: Findings) -> Verdict:
     incumbent, metric = catalog.published(), f"ndcg@{findings.k}"
     versus = findings.comparisons(metric).get(BASELINE)
     reasons = ["It is clearly worse than popularity."] if versus and versus.clearly_behind else []
@@ -74,13 +65,13 @@ def decide(catalog: Catalog, build: Entry, model_id: str, findings: Findings) ->
             shrinkage(catalog, build, config),
             drift.staleness(before, build, config),
             drift.rewriting(before, build, config),
-            _worse(catalog, incumbent, findings) if before.details["split"] == build.details["split"] else None,
+            _worse(catalog, incumbent, findings) if before.facts.split == build.facts.split else None,
         ]
         reasons += filter(None, checks)
     if reasons:
         return Verdict(Outcome.REFUSED, " ".join(reasons))
     if newer:
-        return Verdict(Outcome.PAST, f"The model in service has visits from after {builds.as_of(build)}, so it stays.")
+        return Verdict(Outcome.PAST, f"The model in service has visits from after {build.facts.as_of}, so it stays.")
     if findings.split != TEST:
         return Verdict(Outcome.UNMEASURED, "The model is unmeasured: the data has no test rows to judge it by.")
     return Verdict(
@@ -88,22 +79,20 @@ def decide(catalog: Catalog, build: Entry, model_id: str, findings: Findings) ->
     )
 
 
-def is_past(catalog: Catalog, build: Entry) -> bool:
+def is_past(catalog: Catalog, build: Entry[Build]) -> bool:
     """Whether the model in service has visits from after the day that the build is as of."""
     incumbent = catalog.published()
-    last_day = incumbent and builds.last_day(catalog.build_of(incumbent))
-    return bool(last_day and builds.as_of(build) < last_day)
+    last_day = incumbent and catalog.build_of(incumbent).facts.last_day
+    return bool(last_day and build.facts.as_of < last_day)
 
 
-def shrinkage(catalog: Catalog, build: Entry, config: Config) -> str | None:
+def shrinkage(catalog: Catalog, build: Entry[Build], config: Config) -> str | None:
     """The check that needs only the build, so that `run` can make it before training."""
     incumbent = catalog.published()
-    return (
-        drift.shrinkage(catalog, incumbent, builds.tallies(build), builds.as_of(build), config) if incumbent else None
-    )
+    return drift.shrinkage(catalog, incumbent, build.facts.sources, build.facts.as_of, config) if incumbent else None
 
 
-def _worse(catalog: Catalog, incumbent: Entry, findings: Findings) -> str | None:
+def _worse(catalog: Catalog, incumbent: Entry[Evaluation], findings: Findings) -> str | None:
     """The model in service has seen most of the candidate's test rows, so each is judged on its own."""
     theirs = catalog.lake.read("metrics", where=field("model_id") == incumbent.model_id).to_pylist()
     ours = findings.rows()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from ra_ngcf.arrays import Array
+from ra_ngcf.core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ra_ngcf import config_file
-from ra_ngcf.config import Config, Location, Section
+from ra_ngcf.config import loading
+from ra_ngcf.config.settings import Config, Location, Section
 
 Settings = dict[str, Any]
 Measure = Literal["blend", "graph", "partitions"]
@@ -64,16 +64,16 @@ class Plan:
 
 def load(path: Path, overrides: Iterable[str]) -> Plan:
     """Every variant is checked here, before the first one runs."""
-    experiment = config_file.validated(Experiment, config_file.overridden(path, overrides), path)
+    experiment = loading.validated(Experiment, loading.overridden(path, overrides), path)
     file = Path(experiment.config)
     own = {"lake": f"{experiment.output}/lake", "train.refit": False}
-    settings = config_file.changed(config_file.read_yaml(file), experiment.set)
+    settings = loading.changed(loading.read_yaml(file), experiment.set)
 
     def config(*changes: Settings | None) -> Config:
         merged = settings
         for change in (*changes, own):
-            merged = config_file.changed(merged, change or {})
-        return config_file.build(merged, file)
+            merged = loading.changed(merged, change or {})
+        return loading.build(merged, file)
 
     variants = [{name: config(table.set, own) for name, own in table.variants.items()} for table in experiment.tables]
     return Plan(experiment, config(), variants)

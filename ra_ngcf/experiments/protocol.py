@@ -3,12 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from ra_ngcf.arrays import Array, scramble
+from ra_ngcf.core.accuracy import accuracy
+from ra_ngcf.core.arrays import Array, index_in
+from ra_ngcf.core.hashing import scramble
+from ra_ngcf.data.histories import Histories
 from ra_ngcf.evaluation import metrics
-from ra_ngcf.evaluation.measure import HeldOut
-from ra_ngcf.histories import Histories, index_in
-from ra_ngcf.neighbors import ratings
-from ra_ngcf.neighbors.partitions import Partition
+from ra_ngcf.evaluation.held_out import HeldOut
+from ra_ngcf.models import ratings
+from ra_ngcf.models.partitions import Partition
 
 K = 50
 LISTED_SHARE = 0.1  # of the users, for whom lists are ranked
@@ -47,5 +49,5 @@ def list_precision(
     ):
         order = np.argsort(np.where(offered, -found.values.reshape(unseen.shape), np.inf), axis=1, kind="stable")[:, :K]
         lists = np.where(np.take_along_axis(offered, order, axis=1), items[order], -1)
-        figures[name] = float(metrics.accuracy(test.truth.hits(lists), test.truth.totals, K)["map"].mean())
+        figures[name] = float(accuracy(test.truth.hits(lists), test.truth.totals, K)["map"].mean())
     return figures

@@ -11,19 +11,23 @@ from typing import Any
 from pyarrow.dataset import field
 
 import ra_ngcf
-from ra_ngcf.config import Config
+from ra_ngcf.bundles import Fitted
+from ra_ngcf.config.settings import Config
 from ra_ngcf.errors import UserError
+from ra_ngcf.evaluation import held_out
+from ra_ngcf.evaluation.assess import assess
 from ra_ngcf.evaluation.measure import BLEND
 from ra_ngcf.experiments import protocol
 from ra_ngcf.experiments.tables import Trial
 from ra_ngcf.ingest import files
 from ra_ngcf.lake import builds
-from ra_ngcf.lake.catalog import VECTORS, Catalog, Entry
+from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.records import Build, Training
 from ra_ngcf.lake.schemas import HOLDOUT, TEST, VALIDATION
+from ra_ngcf.models.location_clusters import cluster_locations
 from ra_ngcf.stages.build_graph import build_graph
-from ra_ngcf.stages.build_item_models import build_item_models, cluster_locations
-from ra_ngcf.stages.evaluate import assess, held_out
+from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
 
 OF_BUILD = {"seed", "interactions", "items", "users", "postal_codes", "regions", "filter", "split", "ratings"}
@@ -40,12 +44,12 @@ LIBRARIES = ("torch", "numpy", "scipy", "numba", "scikit-learn", "pyspark")
 class Trials:
     folder: Folder
 
-    def build(self, config: Config) -> Entry:
+    def build(self, config: Config) -> Entry[Build]:
         """Reused while its settings, its files and the code are the same."""
         key = self._key(config, OF_BUILD, [asdict(file) for path in config.input_paths() for file in files.find(path)])
         if not (path := self._saved(key)):
             self.folder.write_json(key, path := build_graph(config).path)
-        return Catalog(config).at(path)
+        return Catalog(config).at(Build, path)
 
     def trial(self, config: Config, measure: str, seed: int) -> Trial:
         build = self.build(config)
@@ -72,12 +76,12 @@ def _code() -> list[str]:
     return [hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest(), *map(metadata.version, LIBRARIES)]
 
 
-def _lists(config: Config, build: Entry, whole: bool) -> Trial:
+def _lists(config: Config, build: Entry[Build], whole: bool) -> Trial:
     model_id = launch(config, build.build_id)
     catalog = Catalog(config)
-    vectors = catalog.latest(VECTORS, model_id=model_id)
+    vectors = catalog.latest(Training, model_id=model_id)
     item_models = build_item_models(config, model_id=vectors.model_id) if whole else None
-    findings, scorer = assess(config, build, vectors, item_models), BLEND if whole else config.model.kind
+    findings, scorer = assess(config, build, Fitted(vectors, item_models)), BLEND if whole else config.model.kind
     (catalog.lake / vectors.owner).delete()
     if len(findings.measured) < 2:
         raise UserError("An experiment needs both validation and test rows.")
@@ -92,9 +96,9 @@ def _lists(config: Config, build: Entry, whole: bool) -> Trial:
     )
 
 
-def _partitions(config: Config, build: Entry) -> Trial:
+def _partitions(config: Config, build: Entry[Build]) -> Trial:
     view, settings, cold = builds.View(build, HOLDOUT), config.neighbors, config.split.cold_user_share
-    if build.details["mean_rating"][HOLDOUT] is None:
+    if build.facts.mean_rating[HOLDOUT] is None:
         raise UserError("measure: partitions needs ratings.")
     histories = view.histories(field("size") > 0)
     partitions = cluster_locations(view, histories, config).partitions(histories, settings.partitioning, config.seed)
@@ -103,6 +107,6 @@ def _partitions(config: Config, build: Entry) -> Trial:
         protocol.rating_errors(settings.predictor, histories, partitions, view.held_out(split, rated))
         for split in (VALIDATION, TEST)
     )
-    listed = held_out(view, None, None, builds.first_share(cold or protocol.LISTED_SHARE))[TEST]
+    listed = held_out.by_split(view, builds.first_share(cold or protocol.LISTED_SHARE), lambda users: users)[TEST]
     figures |= protocol.list_precision(settings.predictor, histories, partitions, listed, config.seed)
     return Trial(figures, -validation["rmse"], dict(zip(map(str, keys), errors.tolist(), strict=True)), {})

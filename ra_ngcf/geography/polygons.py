@@ -11,12 +11,12 @@ from pyarrow import parquet
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from ra_ngcf.config import Polygons
+from ra_ngcf.config.settings import Polygons
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography.regions import inside
 from ra_ngcf.ingest import files, values
 from ra_ngcf.lake import storage
-from ra_ngcf.lake.frames import mapped
+from ra_ngcf.spark.frames import mapped
 
 FORMATS = {
     ".geojson": "geojson",

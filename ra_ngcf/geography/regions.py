@@ -8,8 +8,8 @@ from pyarrow import compute
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from ra_ngcf.config import Regions
-from ra_ngcf.earth import RADIUS_KM
+from ra_ngcf.config.settings import Regions
+from ra_ngcf.core.earth import RADIUS_KM
 
 METERS_PER_DEGREE = RADIUS_KM * 1000 * math.pi / 180
 

@@ -7,8 +7,8 @@ from datetime import date, timedelta
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from ra_ngcf import dates, ids
-from ra_ngcf.config import Interactions
+from ra_ngcf.config.settings import Interactions
+from ra_ngcf.data import dates, ids
 from ra_ngcf.ingest import columns, values
 from ra_ngcf.ingest.columns import FILE, PROBLEM, RAW
 from ra_ngcf.ingest.table import Table

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import parquet
 
-from ra_ngcf import ids
+from ra_ngcf.data import ids
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import text
 from ra_ngcf.ingest.files import File

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Sequence
 
-from ra_ngcf.config import Source
+from ra_ngcf.config.settings import Source
 from ra_ngcf.errors import UserError
 
 IDS = ("user_id", "item_id")

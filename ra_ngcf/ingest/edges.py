@@ -1,14 +1,14 @@
-"""One share's rows → an edge for each user and item, in one split. Edges are in the order of users and then items."""
+"""Some users' rows → an edge for each user and item, in one split. Edges are in the order of users and then items."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow.dataset import field
 
-from ra_ngcf.arrays import Array, scramble
-from ra_ngcf.config import Split
+from ra_ngcf.config.settings import Split
+from ra_ngcf.core.arrays import Array, index_in
+from ra_ngcf.core.hashing import scramble
 from ra_ngcf.errors import UserError
-from ra_ngcf.histories import index_in
 from ra_ngcf.lake.schemas import FULL, TIME
 
 SHARES = (0.8, 0.9)  # of the pairs, before validation and before test

@@ -3,24 +3,26 @@
 import json
 import zlib
 from collections import Counter
+from datetime import date
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ra_ngcf.arrays import Array, scramble
-from ra_ngcf.config import Config
+from ra_ngcf.config.settings import Config
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.hashing import scramble
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest.edges import in_view
-from ra_ngcf.lake.records import Tally
+from ra_ngcf.lake.records import Build, RowCounts, Tally
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, SPLITS, TRAIN, VIEWS
 
 STARS = 5
 SCALE_ENDS = (0.01, 0.99)  # quantiles of the ratings, so that a stray 50 does not stretch a scale of 5
 
 
-def of_share(edges: pa.Table, histories: dict[str, pa.Table], user_keys: Array, items: pa.Table) -> dict[str, Any]:
-    """`counts` add up over the shares, as do each view's `ratings`, which are value → pairs."""
+def of_user_range(edges: pa.Table, histories: dict[str, pa.Table], user_keys: Array, items: pa.Table) -> dict[str, Any]:
+    """`counts` add up over the ranges, as do each view's `ratings`, which are value → pairs."""
     user, item, split, rows = (edges[name].to_numpy() for name in ("user", "item_index", "split", "rows"))
     item_keys, listed = items["item_key"].to_numpy(), items["listed"].to_numpy()
     bits = [edges[name].fill_null(np.inf).to_numpy().view(np.int64) for name in ("rating", "holdout_rating")]
@@ -44,12 +46,23 @@ def of_share(edges: pa.Table, histories: dict[str, pa.Table], user_keys: Array, 
     return {"counts": counts, "ratings": ratings}
 
 
-def of_pairs(shares: list[dict[str, Any]], tallies: dict[str, Tally], config: Config) -> dict[str, Any]:
+def of_build(
+    ranges: list[dict[str, Any]],
+    items: pa.Table,
+    region_edges: pa.Table,
+    *,
+    tallies: dict[str, Tally],
+    split: str,
+    as_of: date,
+    notes: dict[str, str],
+    config: Config,
+) -> Build:
+    """From what `of_user_range` gave for each range."""
     counts, ratings = Counter[str](), {view: Counter[str]() for view in VIEWS}
-    for share in shares:
-        counts.update(share["counts"])
+    for part in ranges:
+        counts.update(part["counts"])
         for view in VIEWS:
-            ratings[view].update(share["ratings"][view])
+            ratings[view].update(part["ratings"][view])
     if not counts[TRAIN]:
         raise UserError(f"No train row of {config.interactions.path} is left. Check its split column and the filters.")
     if config.items and counts["of unlisted items"] == counts["rows"]:
@@ -61,40 +74,37 @@ def of_pairs(shares: list[dict[str, Any]], tallies: dict[str, Tally], config: Co
     pairs = {FULL: used, HOLDOUT: counts[TRAIN]}
     liked = {view: _liked_from(ratings[view], pairs[view]) if given is None else given for view in VIEWS}
     low_rated = sum(n for value, n in ratings[FULL].items() if float(value) < (liked[FULL] or 0))
-    return {
-        "rows": {
-            "read": tally.read,
-            "used": used,
-            "merged": counts["rows"] - used,
-            "filtered": tally.read - tally.guests - rejected - counts["rows"],
-            "guests": tally.guests,
-            "rejected": rejected,
-        },
-        "copied_rows": counts["copies"],
-        "unlisted_rows": counts["of unlisted items"] if config.items else 0,
-        "dislikes": low_rated + counts["cancelled"],
-        "sources": {name: tally.model_dump(mode="json") for name, tally in tallies.items()},
-        "pairs": {split: counts[split] for split in SPLITS},
-        "users": {view: counts[f"{view} users"] for view in VIEWS},
-        "all_users": counts["all users"],
-        "located_users": counts["located users"],
-        "mean_rating": {
-            view: round(counts[f"{view} total"] / ratings[view].total(), 12) if ratings[view] else None
-            for view in VIEWS
-        },
-        "liked_from": liked,
-        "checksum": [counts["checksum"], liked],
+    means = {
+        view: round(counts[f"{view} total"] / ratings[view].total(), 12) if ratings[view] else None for view in VIEWS
     }
-
-
-def of_items(items: pa.Table, region_edges: pa.Table) -> dict[str, Any]:
-    content = json.dumps(region_edges.select(["item_id", "region_id"]).to_pydict()).encode()
-    return {
-        "items": len(items),
-        "items_in_region": len(region_edges["item_id"].unique()),
-        "regions": len(region_edges["region_id"].unique()),
-        "regions_checksum": zlib.crc32(content),
-    }
+    return Build(
+        as_of=as_of,
+        rows=RowCounts(
+            read=tally.read,
+            used=used,
+            merged=counts["rows"] - used,
+            filtered=tally.read - tally.guests - rejected - counts["rows"],
+            guests=tally.guests,
+            rejected=rejected,
+        ),
+        sources=tallies,
+        copied_rows=counts["copies"],
+        unlisted_rows=counts["of unlisted items"] if config.items else 0,
+        dislikes=low_rated + counts["cancelled"],
+        split=split,
+        pairs={name: counts[name] for name in SPLITS},
+        users={view: counts[f"{view} users"] for view in VIEWS},
+        all_users=counts["all users"],
+        located_users=counts["located users"],
+        items=len(items),
+        items_in_region=len(region_edges["item_id"].unique()),
+        regions=len(region_edges["region_id"].unique()),
+        mean_rating=means,
+        liked_from=liked,
+        checksum=[counts["checksum"], liked],
+        regions_checksum=zlib.crc32(json.dumps(region_edges.select(["item_id", "region_id"]).to_pydict()).encode()),
+        notes=notes,
+    )
 
 
 def liked_from(lowest: float, highest: float) -> float:

@@ -5,7 +5,7 @@ import csv
 import itertools
 from dataclasses import dataclass
 
-from ra_ngcf.config import Interactions, Source
+from ra_ngcf.config.settings import Interactions, Source
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import columns, text
 from ra_ngcf.ingest.files import File

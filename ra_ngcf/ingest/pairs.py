@@ -8,13 +8,13 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from ra_ngcf.config import Filter, Split
+from ra_ngcf.config.settings import Filter, Split
+from ra_ngcf.core.arrays import index_in
 from ra_ngcf.errors import UserError
-from ra_ngcf.histories import index_in
 from ra_ngcf.ingest import edges
 from ra_ngcf.ingest.edges import SHARES
-from ra_ngcf.ingest.shares import VISIT_COLUMNS, Share, map_shares
 from ra_ngcf.lake.records import Tally
+from ra_ngcf.spark.user_ranges import VISIT_COLUMNS, UserRange, map_user_ranges
 
 TWICE = StorageLevel.MEMORY_AND_DISK_2  # a checkpoint cannot be computed again when its executor is lost
 TIME_SAMPLE = 1_000_000  # pairs; above this, the time cuts come from a fixed sample of them
@@ -73,14 +73,14 @@ def train_points(rows: DataFrame, kind: str, size: int, seed: int) -> DataFrame:
     if kind != "random":
         return rows.where(F.col("split") == 0).select(point)
 
-    def drawn(share: Share) -> pa.Table:
-        items = share.visits.group_by(["item_id", "item_key"]).aggregate([]).sort_by("item_id")
-        found = edges.collapse(share.visits, items["item_id"])
-        found = edges.at_random(found, share.users["user_key"].to_numpy(), items["item_key"].to_numpy(), seed)
+    def drawn(user_range: UserRange) -> pa.Table:
+        items = user_range.visits.group_by(["item_id", "item_key"]).aggregate([]).sort_by("item_id")
+        found = edges.collapse(user_range.visits, items["item_id"])
+        found = edges.at_random(found, user_range.users["user_key"].to_numpy(), items["item_key"].to_numpy(), seed)
         pairs = found["user"].to_numpy().astype(np.int64) * len(items) + found["item_index"].to_numpy()
-        own = share.visits["user"].to_numpy().astype(np.int64) * len(items)
-        own += index_in(share.visits["item_id"], items["item_id"])
-        return share.visits.select(point).filter(found["split"].to_numpy()[np.searchsorted(pairs, own)] == 0)
+        own = user_range.visits["user"].to_numpy().astype(np.int64) * len(items)
+        own += index_in(user_range.visits["item_id"], items["item_id"])
+        return user_range.visits.select(point).filter(found["split"].to_numpy()[np.searchsorted(pairs, own)] == 0)
 
     rows = rows.select(*VISIT_COLUMNS, "latitude", "longitude", F.xxhash64("item_id").alias("item_key"))
-    return map_shares(rows, size, drawn, "item_id string, latitude double, longitude double")
+    return map_user_ranges(rows, size, drawn, "item_id string, latitude double, longitude double")

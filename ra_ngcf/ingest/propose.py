@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from pyarrow import parquet
 
-from ra_ngcf.config import Source
+from ra_ngcf.config.settings import Source
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import columns, delimited, files, json_text, text
 from ra_ngcf.ingest.header import Sniffer, other_tables

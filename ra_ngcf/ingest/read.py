@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import IntegralType, StringType, StructType
 
-from ra_ngcf import ids
-from ra_ngcf.config import Interactions, Source
+from ra_ngcf.config.settings import Interactions, Source
+from ra_ngcf.data import ids
 from ra_ngcf.ingest import columnar, columns, delimited, files, json_text, text
 from ra_ngcf.ingest.columns import FILE, PROBLEM, RAW
 from ra_ngcf.ingest.files import File
@@ -19,7 +19,7 @@ from ra_ngcf.ingest.header import Sniffer, other_tables
 from ra_ngcf.ingest.scan import Piece, scan
 from ra_ngcf.ingest.table import Table, named
 from ra_ngcf.lake import storage
-from ra_ngcf.lake.frames import mapped
+from ra_ngcf.spark.frames import mapped
 
 
 @dataclass

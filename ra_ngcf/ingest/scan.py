@@ -9,11 +9,11 @@ import pyarrow as pa
 from pyspark import AccumulatorParam
 from pyspark.sql import DataFrame, SparkSession
 
-from ra_ngcf import console
+from ra_ngcf.core import console
 from ra_ngcf.errors import printable
 from ra_ngcf.ingest import text
 from ra_ngcf.ingest.files import File
-from ra_ngcf.lake.frames import fan_out
+from ra_ngcf.spark.frames import fan_out
 
 OPENING_BYTES = 2**15  # opening a file takes about as long as parsing this much
 UNPACKED_SIZE = 4  # of a compressed file, roughly, for each byte on disk

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
-from ra_ngcf.config import Source
+from ra_ngcf.config.settings import Source
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import columns, values
 from ra_ngcf.ingest.columns import PROBLEM

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 from pyspark.sql import functions as F
 
-from ra_ngcf import dates
+from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import events
 from ra_ngcf.ingest.clean import GUEST, Rows

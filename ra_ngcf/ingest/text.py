@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ra_ngcf.config_file import encoding_of
+from ra_ngcf.config.loading import encoding_of
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import archives
 from ra_ngcf.ingest.files import File

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from ra_ngcf import ids
+from ra_ngcf.data import ids
 from ra_ngcf.ingest import events
 from ra_ngcf.lake.schemas import SPLITS
 

@@ -1,1 +1,1 @@
-"""Where everything is kept, and the two engines that reach it: Spark, and delta-rs with Arrow."""
+"""Storage, table schemas, the catalog and clean-up. It imports no algorithm."""

@@ -3,36 +3,46 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic, TypeVar, cast
 
 import pyarrow as pa
 
-from ra_ngcf.config import Config
+from ra_ngcf.config.settings import Config
 from ra_ngcf.errors import UserError
+from ra_ngcf.lake import formats, records
 from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.records import Build, Evaluation, Facts, ItemModels, Publication, Retirement, Training
 from ra_ngcf.lake.schemas import FORMAT_VERSION, SCHEMAS
 
-BUILD, VECTORS, ITEM_MODELS, EVALUATION = "build", "vectors", "item_models", "evaluation"
-PUBLISHED, SCORING, RETIRED = "published", "scoring", "retired"
-MADE_BY = {
-    BUILD: "build-graph",
-    VECTORS: "train",
-    ITEM_MODELS: "build-item-models",
-    EVALUATION: "evaluate",
-}
+Kind = TypeVar("Kind", bound=Facts, covariant=True)
+Wanted = TypeVar("Wanted", bound=Facts)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entry(Generic[Kind]):
+    """A row of the catalog. Its JSON is parsed when it is first asked for, as a lake has thousands of rows."""
+
     created_at: datetime
     kind: str
     build_id: str
     model_id: str
     path: str  # within the lake, which can therefore be moved
     folder: Folder
-    details: dict[str, Any]
-    config: dict[str, Any]
     format_version: int
+    details_json: str
+    config_json: str
+
+    @cached_property
+    def facts(self) -> Kind:
+        details = json.loads(self.details_json)
+        details = formats.upgraded(self.kind, details, self.format_version, self.created_at, self.folder)
+        return cast(Kind, records.KINDS[self.kind].model_validate(details))
+
+    @cached_property
+    def config(self) -> Config:
+        """Of the command that made it."""
+        return Config.model_validate_json(self.config_json)
 
     @property
     def owner(self) -> str:
@@ -53,70 +63,81 @@ class Catalog:
             )
         self.entries = [self._entry(row) for row in rows]
 
-    def add(self, kind: str, folder: Folder, build_id: str = "", model_id: str = "", **details: Any) -> Entry:
+    def add(
+        self, facts: Wanted, folder: Folder, build_id: str = "", model_id: str = "", config: Config | None = None
+    ) -> Entry[Wanted]:
+        """`config` is what the folder was made under, where that is not the catalog's own."""
         row = {
             "created_at": datetime.now(UTC),
-            "kind": kind,
+            "kind": facts.kind,
             "build_id": build_id or None,
             "model_id": model_id or None,
             "folder": folder.location.removeprefix(f"{self.lake}/"),
-            "details": json.dumps(details),
-            "config": json.dumps(self.config.recorded()),
+            "details": facts.model_dump_json(),
+            "config": json.dumps((config or self.config).recorded()),
             "format_version": FORMAT_VERSION,
         }
         self.lake.append("catalog", pa.Table.from_pylist([row], SCHEMAS["catalog"]))
         self.entries.append(self._entry(row))
         return self.entries[-1]
 
-    def all(self, kind: str, build_id: str | None = None, model_id: str | None = None) -> list[Entry]:
+    def history(self, kind: type[Wanted]) -> list[Entry[Wanted]]:
+        """Retired or not."""
+        return [entry for entry in self.entries if entry.kind == kind.kind]
+
+    def all(self, kind: type[Wanted], build_id: str | None = None, model_id: str | None = None) -> list[Entry[Wanted]]:
         """Those that clean-up has not retired."""
-        retired = {entry.path for entry in self.entries if entry.kind == RETIRED}
+        retired = {entry.path for entry in self.history(Retirement)}
         return [
             entry
-            for entry in self.entries
-            if entry.kind == kind
-            and entry.owner not in retired
-            and build_id in (None, entry.build_id)
-            and model_id in (None, entry.model_id)
+            for entry in self.history(kind)
+            if entry.owner not in retired and build_id in (None, entry.build_id) and model_id in (None, entry.model_id)
         ]
 
-    def latest(self, kind: str, build_id: str | None = None, model_id: str | None = None) -> Entry:
+    def latest(self, kind: type[Wanted], build_id: str | None = None, model_id: str | None = None) -> Entry[Wanted]:
         if found := self.all(kind, build_id, model_id):
             return found[-1]
         named = f" for {model_id or build_id}" if model_id or build_id else ""
-        what = kind.replace("_", " ")
-        raise UserError(f"{self.lake} has no {what}{named}. `ra-ngcf {MADE_BY[kind]}` makes one; `status` lists them.")
+        what = kind.kind.replace("_", " ")
+        raise UserError(f"{self.lake} has no {what}{named}. `ra-ngcf {kind.made_by}` makes one; `status` lists them.")
 
     def publish(self, model_id: str) -> None:
         """Make an evaluated model the one that `score` uses."""
-        entry = self.latest(EVALUATION, model_id=model_id)
-        self.add(PUBLISHED, entry.folder, entry.build_id, model_id)
+        entry = self.latest(Evaluation, model_id=model_id)
+        self.add(Publication(), entry.folder, entry.build_id, model_id)
 
-    def published(self) -> Entry | None:
-        """Its folder is the evaluation's that was published last."""
-        return next((entry for entry in reversed(self.entries) if entry.kind == PUBLISHED), None)
+    def published(self) -> Entry[Evaluation] | None:
+        publications = self.history(Publication)
+        return self.at(Evaluation, publications[-1].path) if publications else None
 
-    def serving(self) -> Entry:
-        """The evaluation that is published."""
+    def serving(self) -> Entry[Evaluation]:
+        """The published model, which there must be."""
         if published := self.published():
-            return self.at(published.path)
+            return published
         raise UserError(f"{self.lake} has no published model. `ra-ngcf evaluate`, the fourth stage, publishes one.")
 
-    def at(self, path: str) -> Entry:
+    def at(self, kind: type[Wanted], path: str) -> Entry[Wanted]:
         """The entry that completed a folder, retired or not: a job that began before then may still name it."""
-        return next(entry for entry in self.entries if entry.path == path)
+        return next(entry for entry in self.history(kind) if entry.path == path)
 
-    def build_of(self, entry: Entry) -> Entry:
-        return self.at(f"builds/{entry.build_id}")
+    def build_of(self, entry: Entry[Facts]) -> Entry[Build]:
+        return self.at(Build, f"builds/{entry.build_id}")
 
-    def parents(self, evaluation: Entry) -> tuple[Entry | None, Entry]:
+    def parents(self, evaluation: Entry[Evaluation]) -> tuple[Entry[Training] | None, Entry[ItemModels]]:
         """Its vectors, if it has any, and its item models."""
-        paths = evaluation.details["parents"]
-        return self.at(paths[VECTORS]) if VECTORS in paths else None, self.at(paths[ITEM_MODELS])
+        paths = evaluation.facts.parents
+        training = self.at(Training, paths[Training.kind]) if Training.kind in paths else None
+        return training, self.at(ItemModels, paths[ItemModels.kind])
 
-    def _entry(self, row: dict[str, Any]) -> Entry:
-        ids, path = (row["build_id"] or "", row["model_id"] or ""), row["folder"]
-        details, config = json.loads(row["details"]), json.loads(row["config"])
+    def _entry(self, row: dict[str, Any]) -> Entry[Any]:
         return Entry(
-            row["created_at"], row["kind"], *ids, path, self.lake / path, details, config, row["format_version"]
+            created_at=row["created_at"],
+            kind=row["kind"],
+            build_id=row["build_id"] or "",
+            model_id=row["model_id"] or "",
+            path=row["folder"],
+            folder=self.lake / row["folder"],
+            format_version=row["format_version"],
+            details_json=row["details"],
+            config_json=row["config"],
         )

@@ -11,9 +11,10 @@ from datetime import UTC, datetime, timedelta
 
 from deltalake.exceptions import CommitFailedError
 
-from ra_ngcf import dates
-from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, RETIRED, SCORING, VECTORS, Catalog, Entry
+from ra_ngcf.data import dates
+from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.records import Build, Evaluation, ItemModels, Retirement, ScoringRun, Training
 
 # The lake may be a folder that holds the user's own models/ too.
 OURS = re.compile(r"(builds/|models/|checkpoints/[0-9a-f]{20}-)\d{8}T\d{12}-[0-9a-f]{4}|checkpoints/[0-9a-f]{20}")
@@ -24,7 +25,7 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
     keep, lake = catalog.config.keep, catalog.lake
     horizon = (now or datetime.now(UTC)) - timedelta(hours=keep.grace_hours)
     needed, deleted = _needed(catalog, horizon), []
-    retired = {entry.path: entry.created_at for entry in catalog.entries if entry.kind == RETIRED}
+    retired = {entry.path: entry.created_at for entry in catalog.history(Retirement)}
     complete = {entry.owner for entry in catalog.entries}
     folders = [
         f"{kind}/{child.base_name}"
@@ -35,7 +36,7 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
         if path in needed:
             continue
         if path in complete and path not in retired:
-            catalog.add(RETIRED, lake / path)
+            catalog.add(Retirement(), lake / path)
         elif (retired.get(path) or _last_written(lake / path)) < horizon:
             (lake / path).delete()
             deleted.append(path)
@@ -49,19 +50,19 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
 
 def _needed(catalog: Catalog, horizon: datetime) -> set[str]:
     """The published model, the newest ones, any written lately, the newest build, and what each was made from."""
-    parts = sorted(
-        catalog.all(VECTORS) + catalog.all(ITEM_MODELS) + catalog.all(EVALUATION), key=lambda e: e.created_at
-    )
+    parts: list[Entry] = [*catalog.all(Training), *catalog.all(ItemModels), *catalog.all(Evaluation)]
     newest = sorted({entry.model_id for entry in parts})[-catalog.config.keep.models :]
-    kept = [entry for entry in parts if entry.model_id in newest] + catalog.all(BUILD)[-1:]
-    kept += [entry for entry in catalog.entries if entry.kind != RETIRED and entry.created_at >= horizon]
+    kept = [*(entry for entry in parts if entry.model_id in newest), *catalog.all(Build)[-1:]]
+    kept += [entry for entry in catalog.entries if entry.kind != Retirement.kind and entry.created_at >= horizon]
     kept += filter(None, [catalog.published()])
     return {owner for entry in kept for owner in _owners(catalog, entry)}
 
 
 def _owners(catalog: Catalog, entry: Entry) -> list[str]:
-    parents = catalog.at(entry.path).details.get("parents", {}) if entry.model_id else {}
-    return [entry.owner, f"builds/{entry.build_id}", *(catalog.at(path).owner for path in parents.values())]
+    """A publication's and a scoring's folder is their evaluation's."""
+    evaluations = [each for each in catalog.history(Evaluation) if each.path == entry.path]
+    parents = [parent.owner for each in evaluations for parent in catalog.parents(each) if parent]
+    return [entry.owner, f"builds/{entry.build_id}", *parents]
 
 
 def _last_written(folder: Folder) -> datetime:
@@ -73,7 +74,7 @@ def _drop_old_dates(catalog: Catalog, horizon: datetime) -> None:
     if not catalog.lake.has_table("recommendations"):
         return
     keep, table = catalog.config.keep, catalog.lake.delta("recommendations")
-    scored = {entry.details["run_date"]: entry.created_at for entry in catalog.entries if entry.kind == SCORING}
+    scored = {str(run.facts.run_date): run.created_at for run in catalog.history(ScoringRun)}
     stored = sorted(partition["run_date"] for partition in table.partitions())
     newest = [day for day in stored if day <= str(dates.latest_possible())][-keep.days :]  # not a mistyped year
     if old := [day for day in stored if day not in newest and day in scored and scored[day] < horizon]:

@@ -16,7 +16,7 @@ from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction
 from pyarrow import dataset, fs, parquet
 
-from ra_ngcf.arrays import Array
+from ra_ngcf.core.arrays import Array
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake import storage
 from ra_ngcf.lake.schemas import PARTITIONS, SCHEMAS
@@ -67,6 +67,10 @@ class Folder:
             with contextlib.suppress(OSError):
                 self.delete()
             raise
+
+    def has_file(self, name: str) -> bool:
+        system, path = storage.locate(f"{self.location}/{name}")
+        return system.get_file_info(path).is_file
 
     def read_bytes(self, name: str) -> bytes:
         system, path = storage.locate(self.location)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pyspark.find_spark_home import _find_spark_home
 
+from ra_ngcf.core.machine import memory_limit
 from ra_ngcf.errors import UserError
-from ra_ngcf.machine import memory_limit
 
 CORE = (
     "org.apache.sedona:sedona-spark-shaded-4.1_2.13:1.9.1",

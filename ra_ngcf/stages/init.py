@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ra_ngcf import console
-from ra_ngcf.config import Interactions, Items, Source, Users
+from ra_ngcf.config.settings import Interactions, Items, Source, Users
+from ra_ngcf.core import console
 from ra_ngcf.errors import UserError, printable
 from ra_ngcf.ingest import events, propose
 

@@ -11,18 +11,18 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from ra_ngcf import dates
-from ra_ngcf.config import Config, Regions, Source
+from ra_ngcf.config.settings import Config, Regions, Source
+from ra_ngcf.data import dates
+from ra_ngcf.data.histories import is_private
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography import places, polygons, regions, us_zips
-from ra_ngcf.histories import is_private
 from ra_ngcf.ingest import clean, files
 from ra_ngcf.ingest.read import read
 from ra_ngcf.ingest.table import unfit_value
 from ra_ngcf.ingest.tally import tally
-from ra_ngcf.lake.frames import together
 from ra_ngcf.lake.records import Tally
-from ra_ngcf.lake.spark import session
+from ra_ngcf.spark.frames import together
+from ra_ngcf.spark.session import session
 
 USER_FILES = ("users", "scoring.users")
 UNPLACED = (

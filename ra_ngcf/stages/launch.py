@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ra_ngcf import console
-from ra_ngcf.config import Config
+from ra_ngcf.config.settings import Config
+from ra_ngcf.core import allocator, console
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake.catalog import BUILD, Catalog
+from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.folder import new_id
-from ra_ngcf.training import allocator
+from ra_ngcf.lake.records import Build
 
 MODEL_ID = "RA_NGCF_MODEL_ID"  # how workers on this machine are told it
 
@@ -33,7 +33,7 @@ def launch(config: Config, build_id: str | None = None) -> str:
             "More than one worker needs Horovod, compiled against this torch. In a clone of ra-ngcf, run `make setup`; "
             "or `pip install '.[horovod-build]'` and then `infra/setup/horovod.sh` for this environment."
         )
-    build_id = Catalog(config).latest(BUILD, build_id).build_id
+    build_id = Catalog(config).latest(Build, build_id).build_id
     model_id, start = new_id(), _on_spark if settings.launcher == "spark" else _on_this_machine
     with console.step(f"train on {settings.workers} workers") as advance:
         start(config, build_id, model_id, _Relay(advance))
@@ -70,7 +70,7 @@ def _on_this_machine(config: Config, build_id: str, model_id: str, relay: _Relay
         file = Path(folder, "config.yaml")
         file.write_text(config.model_dump_json(exclude={"spark"}), encoding="utf-8")
         worker = [sys.executable, "-m", "ra_ngcf", "train", "--config", str(file), "--build-id", build_id]
-        command = [sys.executable, "-m", "ra_ngcf.training.horovodrun", "-np", str(config.train.workers), *worker]
+        command = [sys.executable, "-m", "ra_ngcf.models.ra_ngcf.horovodrun", "-np", str(config.train.workers), *worker]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(
             command, **pipes, text=True, env=os.environ | {"RA_NGCF_END_WITH_STDIN": "1", MODEL_ID: model_id}
@@ -85,7 +85,7 @@ def _on_spark(config: Config, build_id: str, model_id: str, relay: _Relay) -> No
     import horovod.spark
     from horovod.runner.common.util.timeout import TimeoutException
 
-    from ra_ngcf.lake.spark import session
+    from ra_ngcf.spark.session import session
 
     context = session(config).sparkContext
     if str(context.master).startswith("local") and config.train.workers > context.defaultParallelism:
@@ -125,7 +125,7 @@ def _loopback_where_local(local: bool) -> Iterator[set[str] | None]:
     from horovod.runner.util.network import get_local_intfs
     from horovod.spark import runner
 
-    from ra_ngcf.training.horovodrun import keep_to_loopback
+    from ra_ngcf.models.ra_ngcf.horovodrun import keep_to_loopback
 
     original = runner._make_mapper
 

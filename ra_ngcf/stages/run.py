@@ -8,15 +8,15 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from ra_ngcf import console, dates
-from ra_ngcf.config import Config
+from ra_ngcf.config.settings import Config
+from ra_ngcf.core import allocator, console
+from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
 from ra_ngcf.stages.score import score
-from ra_ngcf.training import allocator
 
 Result = TypeVar("Result")
 

@@ -2,58 +2,64 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
-from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import CommitFailedError
-from pyarrow import compute, dataset
+from pyarrow import dataset
 from pyarrow.dataset import field
 from pyspark.sql import DataFrame, SparkSession
 
-from ra_ngcf import console, dates
-from ra_ngcf.config import Config, Regions, Scoring
+from ra_ngcf import bundles
+from ra_ngcf.bundles import Fitted
+from ra_ngcf.config.settings import Config, Scoring
+from ra_ngcf.core import console
+from ra_ngcf.core.arrays import index_in, take_or_null
+from ra_ngcf.data import dates
+from ra_ngcf.data.histories import Histories
+from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import drift
 from ra_ngcf.geography import homes, regions
-from ra_ngcf.histories import Histories, index_in
 from ra_ngcf.ingest import edges
-from ra_ngcf.ingest.shares import Share, by_user
-from ra_ngcf.lake import builds, models, storage
-from ra_ngcf.lake.builds import keys_between, region_matrix
-from ra_ngcf.lake.catalog import EVALUATION, PUBLISHED, SCORING, Catalog, Entry
+from ra_ngcf.lake import storage
+from ra_ngcf.lake.builds import keys_between
+from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.folder import Folder, files_of, new_id
-from ra_ngcf.lake.frames import on_executors
+from ra_ngcf.lake.records import Evaluation, Outcome, Publication, ScoringRun
 from ra_ngcf.lake.schemas import FULL
-from ra_ngcf.ranking import lists
-from ra_ngcf.ranking.blend import Blend
-from ra_ngcf.ranking.shelf import Shelf, Stock
-from ra_ngcf.stages import summaries
+from ra_ngcf.ranker.lists import Bundle
+from ra_ngcf.spark.frames import on_executors
+from ra_ngcf.spark.user_ranges import UserRange, by_user
+from ra_ngcf.stages import migrate, summaries
 from ra_ngcf.stages.inputs import Inputs, read_inputs
 
 TABLE = "recommendations"
 
 
-def score(config: Config, day: date | None = None, model_id: str | None = None) -> Entry:
+def score(config: Config, day: date | None = None, model_id: str | None = None) -> Entry[ScoringRun]:
     catalog, day = Catalog(config), dates.checked(day)
-    model = catalog.latest(EVALUATION, model_id=model_id) if model_id else _model_for(catalog, day)
+    model = catalog.latest(Evaluation, model_id=model_id) if model_id else _model_for(catalog, day)
+    model = migrate.current_model(catalog, model, with_spark=True)
     build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
-    settings = Regions(**build.config["regions"] | {"country": config.regions.country})
+    settings = build.config.regions.model_copy(update={"country": config.regions.country})
     with console.step("score", 2) as advance, read_inputs(config, settings, day, for_scoring=True) as (spark, inputs):
         if reason := drift.shrinkage(catalog, model, inputs.tallies, day, config):
             raise UserError(reason)
-        shelf, blend = models.load_ranker(model.folder)
-        stock, items = _stock(inputs, shelf, takes_new=build.config["filter"]["min_item_users"] == 1)
+        bundle = bundles.load(model.folder)
+        items, places = _todays_items(inputs, bundle.catalog, takes_new=build.config.filter.min_item_users == 1)
         visits, listed = _wanted(inputs)
         advance("read the files")
         with (catalog.lake / TABLE / parts).attempt():
-            work = partial(_write_lists, config.scoring, catalog.parents(model), model.model_id, catalog.lake, parts)
-            found = by_user(visits, listed, inputs.size, (items, shelf.restocked(stock), blend), work)
-            counts = sum(map(Counter, found), Counter[str]())
-            if not counts:
+            job = _Job(config.scoring, Fitted(*catalog.parents(model)), model.model_id, catalog.lake, parts)
+            found = by_user(visits, listed, inputs.size, (places, bundle.for_catalog(items)), job.write_lists)
+            rows_by_source = sum((Counter(part["rows_by_source"]) for part in found), Counter[str]())
+            if not rows_by_source:
                 raise UserError(f"No user has a recommendation, so {day} is left as it was. Check the scoring filters.")
             snapshot, kept = None, 0
             if "scoring.users" in inputs.rows and catalog.lake.has_table(TABLE):
@@ -67,28 +73,32 @@ def score(config: Config, day: date | None = None, model_id: str | None = None) 
         raise UserError(
             f"Another job scored {day} at the same moment. Its lists stand; run again to replace them."
         ) from None
-    scored = (builds.as_of(run) for run in catalog.all(SCORING, model_id=model.model_id))
+    scored = (run.facts.run_date for run in catalog.all(ScoringRun, model_id=model.model_id))
     if not any(day < other <= dates.latest_possible() for other in scored):  # live lists do not go back in time
-        models.save_stock(model.folder, stock, config)
-    sources = {name: tally.model_dump(mode="json") for name, tally in inputs.tallies.items()}
-    entry = catalog.add(
-        SCORING, model.folder, build.build_id, model.model_id, run_date=str(day), sources=sources, **counts
+        bundles.save_live_catalog(model.folder, items, config)
+    facts = ScoringRun(
+        run_date=day,
+        sources=inputs.tallies,
+        users=sum(part["users"] for part in found),
+        rows=rows_by_source.total(),
+        rows_by_source=rows_by_source,
     )
+    entry = catalog.add(facts, model.folder, build.build_id, model.model_id)
     _summarise(entry, catalog.lake / TABLE, inputs.notes, clean_up(Catalog(config)))
     return entry
 
 
-def _model_for(catalog: Catalog, day: date) -> Entry:
+def _model_for(catalog: Catalog, day: date) -> Entry[Evaluation]:
     """The published model; for a day that it has seen beyond, the sound one with the newest visits that has not."""
 
-    def last_day(model: Entry) -> date:
-        return builds.last_day(catalog.build_of(model)) or date.min
+    def last_day(model: Entry[Evaluation]) -> date:
+        return catalog.build_of(model).facts.last_day or date.min
 
     serving = catalog.serving()
     if last_day(serving) <= day + dates.OVERLAP:
         return serving
-    published = {entry.path for entry in catalog.all(PUBLISHED)}
-    sound = [e for e in catalog.all(EVALUATION) if e.path in published or e.details.get("outcome") == "for past dates"]
+    published = {entry.path for entry in catalog.all(Publication)}
+    sound = [e for e in catalog.all(Evaluation) if e.path in published or e.facts.outcome == Outcome.PAST]
     if fitting := [model for model in sound if date.min < last_day(model) <= day + dates.OVERLAP]:
         return max(fitting, key=lambda model: (last_day(model), model.created_at))
     raise UserError(
@@ -110,48 +120,51 @@ def _keep_others(spark: SparkSession, lake: Folder, snapshot: DeltaTable, parts:
     return len(on_executors(spark, copy, range(len(names)))) if names else 0
 
 
-def _write_lists(
-    settings: Scoring,
-    parents: tuple[Entry | None, Entry],
-    model_id: str,
-    lake: Folder,
-    parts: str,
-    share: Share,
-    item_side: tuple[pa.Table, Shelf, Blend],
-) -> Counter[str]:
-    """An executor ranks its own users and writes their file. Returns the users, the rows, and the rows by source."""
-    (items, shelf, blend), counts, keys = item_side, Counter[str](), share.users["user_key"].to_numpy()
-    today = homes.histories(share, edges.collapse(share.visits, shelf.item_ids), items, FULL).sort_by("user_id")
-    own = keys_between(int(keys[0]), int(keys[-1]) + 1)
-    users = models.with_learnt(Histories(today, len(shelf), shelf.liked_from), *parents, FULL, own)
+@dataclass(frozen=True)
+class _Job:
+    """What an executor needs, beside the items and its users."""
 
-    def pieces() -> Iterator[pa.Table]:
-        for block in lists.blocks(shelf, users):
-            rows = lists.recommend(block, blend, settings)
-            counts.update(rows=len(rows), users=int(np.sum(rows["rank"].to_numpy() == 1)))
-            counts.update({f"from {n['values']}": n["counts"] for n in rows["source"].value_counts().to_pylist()})
-            yield rows.append_column("model_id", pa.repeat(model_id, len(rows)))
+    settings: Scoring
+    fitted: Fitted
+    model_id: str
+    lake: Folder
+    parts: str  # the attempt's folder within the table
 
-    lake.write_part(TABLE, f"{parts}/{share.name}", pieces())
-    return counts
+    def write_lists(self, user_range: UserRange, item_side: tuple[pa.Table, Bundle]) -> dict[str, Any]:
+        """Ranks one range of users, and writes their file. Returns its `users` and its `rows_by_source`."""
+        places, bundle = item_side
+        pairs, keys = edges.collapse(user_range.visits, bundle.catalog.ids), user_range.users["user_key"].to_numpy()
+        table = homes.histories(user_range, pairs, places, FULL).sort_by("user_id")
+        own_keys = keys_between(int(keys[0]), int(keys[-1]) + 1)
+        users = self.fitted.with_user_rows(Histories(table, len(places), bundle.liked_from), bundle, FULL, own_keys)
+        found: dict[str, Any] = {"users": 0, "rows_by_source": Counter()}
+
+        def pieces() -> Iterator[pa.Table]:
+            for batch in bundle.batches(users):
+                rows = bundle.recommend(batch, self.settings)
+                found["users"] += int(np.sum(rows["rank"].to_numpy() == 1))
+                found["rows_by_source"].update(
+                    {n["values"]: n["counts"] for n in rows["source"].value_counts().to_pylist()}
+                )
+                yield rows.append_column("model_id", pa.repeat(self.model_id, len(rows)))
+
+        self.lake.write_part(TABLE, f"{self.parts}/{user_range.name}", pieces())
+        return found
 
 
-def _stock(inputs: Inputs, shelf: Shelf, takes_new: bool) -> tuple[Stock, pa.Table]:
-    """Today's items in the model's own order, and their places. One that has left the files is not offered."""
+def _todays_items(inputs: Inputs, known: ItemCatalog, takes_new: bool) -> tuple[ItemCatalog, pa.Table]:
+    """In the model's own order and then the new ones, with their places. One that has left the files is not offered."""
     today = inputs.items(inputs.visits)
-    new = today["item_id"].filter(index_in(today["item_id"], shelf.item_ids) < 0)
+    new = today["item_id"].filter(index_in(today["item_id"], known.ids) < 0)
     if len(new) == len(today):
         raise UserError(
             "The model knows none of today's items: their ids have changed. `ra-ngcf run` trains a new one."
         )
-    ids = pa.concat_arrays([shelf.item_ids, *new.chunks])
-    rows = index_in(ids, today["item_id"])
-    today = today.drop_columns("item_id").take(pa.array(rows, mask=rows < 0)).append_column("item_id", ids)
-    allowed = today["eligible"].fill_null(False).to_numpy() & (takes_new | (np.arange(len(ids)) < len(shelf)))
-    private = compute.fill_null(today["private"], False)
-    items = today.drop_columns("private").append_column("private", private).append_column("allowed", pa.array(allowed))
-    items = items.select(Stock.COLUMNS.names)
-    return Stock(items, region_matrix(regions.edges(today), len(ids))), today.select(homes.PLACE)
+    ids = pa.concat_arrays([known.ids, *new.chunks])
+    today = take_or_null(today.drop_columns("item_id"), index_in(ids, today["item_id"])).append_column("item_id", ids)
+    allowed = today["eligible"].fill_null(False).to_numpy() & (takes_new | (np.arange(len(ids)) < len(known)))
+    catalog = ItemCatalog.of(today, regions.edges(today), allowed, today["private"].fill_null(False).to_numpy())
+    return catalog, today.select(homes.PLACE)
 
 
 def _wanted(inputs: Inputs) -> tuple[DataFrame, DataFrame | None]:
@@ -162,16 +175,16 @@ def _wanted(inputs: Inputs) -> tuple[DataFrame, DataFrame | None]:
     return visits, listed
 
 
-def _summarise(entry: Entry, table: Folder, notes: dict[str, str], deleted: list[str]) -> None:
-    facts, tallies = entry.details, builds.tallies(entry)
+def _summarise(entry: Entry[ScoringRun], table: Folder, notes: dict[str, str], deleted: list[str]) -> None:
+    facts = entry.facts
     lines = {
-        "lists": f"{facts['users']:,} users, {facts['rows']:,} rows",
-        "rows by source": ", ".join(f"{count:,} {name}" for name, count in facts.items() if name.startswith("from ")),
-        **summaries.sources(tallies),
+        "lists": f"{facts.users:,} users, {facts.rows:,} rows",
+        "rows by source": ", ".join(f"{count:,} from {name}" for name, count in facts.rows_by_source.items()),
+        **summaries.sources(facts.sources),
         **notes,
         "written to": table,
     }
     console.facts(
-        f"Scored {facts['run_date']} with {entry.model_id}",
+        f"Scored {facts.run_date} with {entry.model_id}",
         lines | ({"cleaned up": ", ".join(deleted)} if deleted else {}),
     )

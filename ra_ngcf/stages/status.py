@@ -2,12 +2,14 @@
 
 import importlib.metadata
 import shutil
+from datetime import date
 from pathlib import Path
 
-from ra_ngcf import console
-from ra_ngcf.config import Config
+from ra_ngcf.config.settings import Config
+from ra_ngcf.core import console
 from ra_ngcf.lake import jars
-from ra_ngcf.lake.catalog import BUILD, EVALUATION, ITEM_MODELS, SCORING, VECTORS, Catalog
+from ra_ngcf.lake.catalog import Catalog
+from ra_ngcf.lake.records import Build, Evaluation, ItemModels, Outcome, ScoringRun, Training
 
 PACKAGES = ("ra-ngcf", "pyspark", "apache-sedona", "delta-spark", "deltalake", "torch", "horovod")
 SHOWN = 10
@@ -29,7 +31,7 @@ def status(config: Config | None) -> None:
 
 
 def _lake(catalog: Catalog) -> None:
-    builds, published = catalog.all(BUILD), catalog.published()
+    builds, published = catalog.all(Build)[-SHOWN:], catalog.published()
     console.facts(
         f"Lake {catalog.lake}",
         {
@@ -38,31 +40,27 @@ def _lake(catalog: Catalog) -> None:
         },
     )
     if builds:
-        rows = [
-            [b.build_id, *(f"{n:,}" for n in (b.details["rows"]["used"], b.details["all_users"], b.details["items"]))]
-            for b in builds
-        ]
-        console.table("Builds", ["id", "pairs", "users", "items"], rows[-SHOWN:])
-    states: dict[str, list[str]] = {}
-    for kind, state in ((ITEM_MODELS, "not evaluated"), (VECTORS, "not evaluated"), (EVALUATION, "evaluated")):
-        for entry in catalog.all(kind):
-            outcome = "refused" if entry.details.get("refused") else entry.details.get("outcome", state)
-            states[entry.model_id] = [entry.build_id, outcome]
+        sizes = {build.build_id: (build.facts.rows.used, build.facts.all_users, build.facts.items) for build in builds}
+        rows = [[build_id, *(f"{size:,}" for size in own)] for build_id, own in sizes.items()]
+        console.table("Builds", ["id", "pairs", "users", "items"], rows)
+
+    fitted = [*catalog.all(ItemModels), *catalog.all(Training)]
+    states = {entry.model_id: [entry.build_id, "not evaluated"] for entry in fitted}
+    states |= {entry.model_id: [entry.build_id, entry.facts.outcome] for entry in catalog.all(Evaluation)}
     if published:
-        unmeasured = catalog.serving().details.get("outcome") == "unmeasured"
+        unmeasured = published.facts.outcome == Outcome.UNMEASURED
         states[published.model_id] = [published.build_id, "published, unmeasured" if unmeasured else "published"]
     if states:
-        console.table(
-            "Models", ["id", "build", "state"], [[model, *state] for model, state in sorted(states.items())][-SHOWN:]
-        )
-    runs: dict[str, list[str]] = {}
-    for run in (entry for entry in catalog.entries if entry.kind == SCORING):
-        if run.details["run_date"] not in runs or not run.config["scoring"]["users"]:  # a subset leaves the others
-            runs[run.details["run_date"]] = [run.model_id, f"{run.details['users']:,}"]
+        rows = [[model_id, *state] for model_id, state in sorted(states.items())]
+        console.table("Models", ["id", "build", "state"], rows[-SHOWN:])
+
+    runs: dict[date, list[str]] = {}
+    for run in catalog.history(ScoringRun):
+        if run.facts.run_date not in runs or not run.config.scoring.users:  # a subset leaves the others
+            runs[run.facts.run_date] = [run.model_id, f"{run.facts.users:,}"]
     if runs:
-        console.table(
-            "Scorings", ["date", "model", "users"], [[day, *run] for day, run in sorted(runs.items())][-SHOWN:]
-        )
+        rows = [[str(day), *run] for day, run in sorted(runs.items())]
+        console.table("Scorings", ["date", "model", "users"], rows[-SHOWN:])
 
 
 def _version(package: str) -> str:

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-from ra_ngcf import console
-from ra_ngcf.config import Config
+from ra_ngcf.config.settings import Config
+from ra_ngcf.core import console
 from ra_ngcf.ingest import events
-from ra_ngcf.lake import builds
 from ra_ngcf.lake.catalog import Entry
-from ra_ngcf.lake.records import Tally
+from ra_ngcf.lake.records import Build, Tally
 from ra_ngcf.lake.schemas import FULL
 
 NO_PLACES = "none. To use places, give the items a latitude and longitude or a postal_code, under items.columns"
@@ -15,34 +14,34 @@ NO_TIMES = "none found, so every row counts whatever the date. To use times, set
 FILES_SHOWN = 3
 
 
-def build(entry: Entry, config: Config) -> None:
-    found, tallies = entry.details, builds.tallies(entry)
-    rows, log = found["rows"], tallies["interactions"]
-    parts = {"used": rows["used"], "repeats merged": rows["merged"], "filtered": rows["filtered"]}
-    parts |= {"of guests": rows["guests"]} if rows["guests"] else {}
-    parts |= {"rejected": rows["rejected"]}
-    lines = {"interactions": f"{rows['read']:,} read = " + " + ".join(f"{n:,} {name}" for name, n in parts.items())}
-    lines["times"] = f"{log.first_day} to {log.last_day}, as of {found['as_of']}" if log.last_day else NO_TIMES
-    if found["copied_rows"]:
-        lines["duplicates"] = f"{found['copied_rows']:,} rows repeat another exactly, and are counted once"
+def build(entry: Entry[Build], config: Config) -> None:
+    found = entry.facts
+    rows, log = found.rows, found.sources["interactions"]
+    parts = {"used": rows.used, "repeats merged": rows.merged, "filtered": rows.filtered}
+    parts |= {"of guests": rows.guests} if rows.guests else {}
+    parts |= {"rejected": rows.rejected}
+    lines = {"interactions": f"{rows.read:,} read = " + " + ".join(f"{n:,} {name}" for name, n in parts.items())}
+    lines["times"] = f"{log.first_day} to {log.last_day}, as of {found.as_of}" if log.last_day else NO_TIMES
+    if found.copied_rows:
+        lines["duplicates"] = f"{found.copied_rows:,} rows repeat another exactly, and are counted once"
     if log.events:
         strengths = {kind: events.strength_of(kind, config.interactions.events) for kind in log.events}
         kinds = [f"{n:,} {kind} {_meaning(strengths[kind])}" for kind, n in log.events.items()]
         lines["events"] = "; ".join(kinds) + ". interactions.events changes these"
-    lines |= sources(tallies)
-    if found["unlisted_rows"]:
-        lines["unlisted items"] = f"{found['unlisted_rows']:,} visits are to items that the item file lacks"
+    lines |= sources(found.sources)
+    if found.unlisted_rows:
+        lines["unlisted items"] = f"{found.unlisted_rows:,} visits are to items that the item file lacks"
     lines |= {
-        "split": f"{found['split']}: " + ", ".join(f"{count:,} {split}" for split, count in found["pairs"].items()),
-        "users": f"{found['all_users']:,}, {found['located_users'] / found['all_users']:.1%} with a location",
-        "items": f"{found['items']:,}, {found['items_in_region'] / found['items']:.1%} with a region",
-        "regions": f"{found['regions']:,}" if found["regions"] else NO_PLACES,
+        "split": f"{found.split}: " + ", ".join(f"{count:,} {split}" for split, count in found.pairs.items()),
+        "users": f"{found.all_users:,}, {found.located_users / found.all_users:.1%} with a location",
+        "items": f"{found.items:,}, {found.items_in_region / found.items:.1%} with a region",
+        "regions": f"{found.regions:,}" if found.regions else NO_PLACES,
     }
-    if found["mean_rating"][FULL] is not None:
-        lines["positives"] = f"ratings of {found['liked_from'][FULL]:.4g} and up, and visits with no rating"
-    if found["dislikes"] or found["mean_rating"][FULL] is not None:
-        lines["dislikes"] = f"{found['dislikes'] / rows['used']:.1%} of the pairs are disliked or returned"
-    console.facts(f"Built {entry.build_id}", {**lines, **found["notes"], "written to": entry.folder})
+    if found.mean_rating[FULL] is not None:
+        lines["positives"] = f"ratings of {found.liked_from[FULL]:.4g} and up, and visits with no rating"
+    if found.dislikes or found.mean_rating[FULL] is not None:
+        lines["dislikes"] = f"{found.dislikes / rows.used:.1%} of the pairs are disliked or returned"
+    console.facts(f"Built {entry.build_id}", {**lines, **found.notes, "written to": entry.folder})
 
 
 def sources(tallies: Mapping[str, Tally]) -> dict[str, str]:

@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ra_ngcf.lake.catalog import EVALUATION
-from tests.projects import SECOND
+from ra_ngcf import bundles
+from ra_ngcf.evaluation import assess
+from ra_ngcf.lake.records import Evaluation
+from tests.projects import SECOND, backwards
 
 
 def rewritten(project, change):
@@ -42,7 +44,7 @@ def test_a_model_of_scrambled_ids_is_refused_and_publish_overrides(copy, publish
     assert result.exit_code == 1
     assert "clearly worse than the model in service" in result.stderr
     assert "as when ids are scrambled" in result.stderr
-    refused = copy.catalog.latest(EVALUATION).model_id
+    refused = copy.catalog.latest(Evaluation).model_id
     assert copy.command("publish", refused).exit_code == copy.command("score", "--date", SECOND).exit_code == 0
     assert set(copy.lists(SECOND).model_id) == {refused}
 
@@ -58,16 +60,17 @@ def test_a_rolling_window_passes_and_no_publish_only_measures(copy, published):
     assert copy.catalog.published().model_id != published.catalog.published().model_id
 
 
-def test_a_refit_that_is_behind_the_measured_blend_is_not_published(copy, monkeypatch):
-    from ra_ngcf.evaluation import measure
-    from ra_ngcf.lake import models
-    from ra_ngcf.ranking.blend import PRIOR, Blend
+def test_a_refit_that_is_behind_the_measured_ranker_is_not_published(copy, monkeypatch):
+    changes, fitted = [backwards, lambda ranker: ranker], []
 
-    fits = iter([Blend.prior(), Blend([-PRIOR], -PRIOR)])
-    monkeypatch.setattr(measure, "fit_blend", lambda *_: next(fits))
+    def fit_ranker(bundle, *_):
+        fitted.append(changes.pop()(bundle.ranker))
+        return fitted[-1]
+
+    monkeypatch.setattr(assess, "fit_ranker", fit_ranker)
     assert copy.command("evaluate").exit_code == 0
-    assert next(fits, None) is None
-    assert np.array_equal(models.load_ranker(copy.catalog.published().folder)[1].weights[0], PRIOR)
+    assert len(fitted) == 2
+    assert np.array_equal(bundles.load(copy.catalog.published().folder).ranker.weights, fitted[0].weights)
 
 
 def test_with_nothing_held_out_the_model_is_called_unmeasured(project):

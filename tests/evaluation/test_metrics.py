@@ -6,14 +6,13 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 from scipy.spatial import distance
 
-from ra_ngcf.arrays import unit
+from ra_ngcf.core.accuracy import Truth, accuracy
+from ra_ngcf.core.arrays import unit
 from ra_ngcf.evaluation import metrics, significance
 
 
 def test_the_ideal_list_holds_the_items_that_were_missed():
-    assert metrics.accuracy(np.array([[True, False, False]]), np.array([2]), 3)["ndcg"] == pytest.approx(
-        0.6131, abs=1e-4
-    )
+    assert accuracy(np.array([[True, False, False]]), np.array([2]), 3)["ndcg"] == pytest.approx(0.6131, abs=1e-4)
 
 
 @given(seed=st.integers(0, 1000), k=st.integers(1, 15), length=st.integers(1, 12))
@@ -21,8 +20,8 @@ def test_accuracy_matches_trec_eval(seed, k, length):
     random = np.random.default_rng(seed)
     relevant = (random.random((6, 20)) < 0.25) | (np.arange(20) == 0)
     lists = np.array([[*random.permutation(20)[:length], -1] for _ in range(6)])
-    truth = metrics.Truth(sparse.csr_array(relevant), relevant.sum(axis=1))
-    found = metrics.accuracy(truth.hits(lists), truth.totals, k)
+    truth = Truth(sparse.csr_array(relevant), relevant.sum(axis=1))
+    found = accuracy(truth.hits(lists), truth.totals, k)
     found["map"] *= np.minimum(truth.totals, k) / truth.totals  # trec_eval divides by every relevant item
 
     names = {"recall": "recall", "ndcg": "ndcg_cut", "hit_rate": "success", "precision": "P", "map": "map_cut"}

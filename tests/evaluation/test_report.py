@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 from playwright.sync_api import sync_playwright
 
-from ra_ngcf.generate import generate
+from ra_ngcf.data.generate import generate
 from ra_ngcf.stages.run import run
 
 HOSTILE = "<script>document.title='run'</script>$x^$"

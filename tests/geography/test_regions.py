@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
-from ra_ngcf.config import Polygons, Regions
+from ra_ngcf.config.settings import Polygons, Regions
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography import polygons, regions
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ra_ngcf.config import Interactions, Users
+from ra_ngcf.config.settings import Interactions, Users
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import delimited, files
 from ra_ngcf.ingest.header import Sniffer

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ra_ngcf.config import Split
+from ra_ngcf.config.settings import Split
 from ra_ngcf.ingest import edges
 from ra_ngcf.lake.schemas import TIME
 

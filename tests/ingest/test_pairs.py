@@ -1,7 +1,7 @@
 import pytest
 from pyspark.sql import functions as F
 
-from ra_ngcf.config import Filter
+from ra_ngcf.config.settings import Filter
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import facts, pairs
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from deltalake import write_deltalake
 
-from ra_ngcf.config import Interactions, Items, Users
+from ra_ngcf.config.settings import Interactions, Items, Users
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import clean
 from ra_ngcf.ingest.read import read

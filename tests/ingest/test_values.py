@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
-from ra_ngcf import ids
+from ra_ngcf.data import ids
 from ra_ngcf.ingest import values
 
 

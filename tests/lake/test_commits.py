@@ -8,9 +8,10 @@ from deltalake.exceptions import CommitFailedError
 from ra_ngcf.api import Recommender
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake import catalog as catalog_module
-from ra_ngcf.lake.catalog import BUILD, SCORING, VECTORS, Catalog
+from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.folder import Folder, new_id
+from ra_ngcf.lake.records import Build, ScoringRun, Training
 from ra_ngcf.lake.schemas import SCHEMAS
 from ra_ngcf.stages.launch import launch
 
@@ -64,7 +65,7 @@ def test_spark_and_delta_rs_read_every_table_alike(published, spark):
 def test_a_newer_lake_is_refused(copy, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(catalog_module, "FORMAT_VERSION", 99)
-        copy.catalog.add(BUILD, copy.catalog.lake / "builds/next", "next")
+        copy.catalog.add(copy.catalog.latest(Build).facts, copy.catalog.lake / "builds/next", "next")
     with pytest.raises(UserError, match=r"format version 99.*Upgrade"):
         Catalog(copy.config())
 
@@ -73,23 +74,25 @@ def test_clean_up_spares_what_is_published_recent_or_running(copy):
     config, lake = copy.config("keep.models=1", "keep.days=1", "train.max_epochs=1"), copy.catalog.lake
     launch(config)
     launch(config)
-    published, middle, newest = (entry.owner for entry in copy.catalog.all(VECTORS))
+    published, middle, newest = (entry.owner for entry in copy.catalog.all(Training))
     unfinished = f"models/{new_id()}"
     for path in (unfinished, "models/the user's own"):
         (lake / path).write_json("part", {})
     commit(lake, "2026-01-02", "user-1")
-    copy.catalog.add(SCORING, lake / "none", run_date="2026-01-02")
+    copy.catalog.add(
+        copy.catalog.latest(ScoringRun).facts.model_copy(update={"run_date": date(2026, 1, 2)}), lake / "none"
+    )
     for file in copy.folder.glob("lake/recommendations/run_date=*/*/*"):
         os.utime(file, (0, 0))  # a file's grace starts when it is replaced, not when it was written
     later = datetime.now(UTC) + timedelta(days=3)
 
     assert clean_up(Catalog(config)) == []
-    assert len(copy.catalog.all(VECTORS)) == 3
+    assert len(copy.catalog.all(Training)) == 3
     assert set(copy.table(TABLE).run_date) == {date(2026, 1, 1), date(2026, 1, 2)}
 
     reader = lake.delta(TABLE)
     assert clean_up(Catalog(config), later) == [unfinished]
-    assert [entry.owner for entry in copy.catalog.all(VECTORS)] == [published, newest]
+    assert [entry.owner for entry in copy.catalog.all(Training)] == [published, newest]
     assert (lake / middle).children()  # retired, but a job may have picked it a moment ago
     assert set(copy.table(TABLE).run_date) == {date(2026, 1, 2)}
     assert all((copy.folder / uri.removeprefix("file://")).exists() for uri in reader.file_uris())

@@ -16,8 +16,9 @@ from pandas.testing import assert_frame_equal
 from ra_ngcf.api import Recommender
 from ra_ngcf.errors import UserError, explain
 from ra_ngcf.lake import folder
-from ra_ngcf.lake.catalog import BUILD, EVALUATION, SCORING, Catalog
+from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.cleanup import clean_up
+from ra_ngcf.lake.records import Build, Evaluation, ScoringRun
 from ra_ngcf.stages import score as scoring
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
@@ -30,8 +31,8 @@ from tests.projects import FIRST, QUICK_JVM, SECOND, Project, appears, finish, f
 STAGES = {
     "build_graph": (build_graph, "builds/*/histories/*.parquet"),
     "train": (launch, "models/*/vectors/holdout.safetensors"),
-    "build_item_models": (build_item_models, "models/*/item_models-*/holdout.safetensors"),
-    "evaluate": (evaluate, "models/*/evaluation-*/shelf.safetensors"),
+    "build_item_models": (build_item_models, "models/*/item_models-*/location_clusters/holdout.parquet"),
+    "evaluate": (evaluate, "models/*/evaluation-*/catalog.safetensors"),
     "score": (partial(score, day=FIRST), "recommendations/*/*/.draft-*"),
 }
 
@@ -116,8 +117,8 @@ def test_two_builds_that_commit_from_one_snapshot(copy, monkeypatch):
 
     monkeypatch.setattr(folder, "write_deltalake", overlapped)
     build_graph(copy.config())
-    builds = copy.catalog.all(BUILD)
-    assert [build.config["seed"] for build in builds] == [0, 0, 1]
+    builds = copy.catalog.all(Build)
+    assert [build.config.seed for build in builds] == [0, 0, 1]
     assert len({len(copy.table("user_item_edges", build.folder)) for build in builds}) == 1
 
 
@@ -148,7 +149,7 @@ def test_two_scorings_of_different_dates(copy, published, monkeypatch):
     score(copy.config(), SECOND)
     for day in (FIRST, SECOND, third):
         assert_frame_equal(copy.lists(day), published.lists(FIRST))
-    assert len(copy.catalog.all(SCORING)) == 3
+    assert len(copy.catalog.all(ScoringRun)) == 3
 
 
 def test_a_scoring_that_has_lost_a_file_commits_nothing(copy, published, monkeypatch):
@@ -179,6 +180,6 @@ def test_clean_up_while_a_model_that_it_retires_is_scoring(copy, published, monk
     monkeypatch.setattr(scoring, "by_user", replaced_meanwhile)
     overlap_commit(monkeypatch, lambda: clean_up(Catalog(config)))
     score(config, SECOND)
-    assert old.model_id not in {entry.model_id for entry in copy.catalog.all(EVALUATION)}
+    assert old.model_id not in {entry.model_id for entry in copy.catalog.all(Evaluation)}
     for day in (FIRST, SECOND):
         assert_frame_equal(copy.lists(day), published.lists(FIRST))

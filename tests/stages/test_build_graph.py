@@ -1,17 +1,19 @@
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
+from ra_ngcf.bundles import Fitted
+from ra_ngcf.data.generate import generate
 from ra_ngcf.errors import UserError
-from ra_ngcf.generate import generate
-from ra_ngcf.lake import models
-from ra_ngcf.lake.builds import View
-from ra_ngcf.lake.catalog import VECTORS
+from ra_ngcf.evaluation.assess import assess
+from ra_ngcf.lake.records import Training
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
-from ra_ngcf.stages.evaluate import assess
 from ra_ngcf.stages.launch import launch
 from tests.projects import Project
 
@@ -108,7 +110,7 @@ def test_every_row_is_accounted_for(spark, tmp_path_factory, rows):
         filter={"max_rejected_share": 1, "min_item_users": 2}
     )
     project.write("visits.csv", [("user_id", "item_id", "rating", "paid"), *rows])
-    found = build_graph(project.config("interactions.where=paid = 'True'")).details["rows"]
+    found = build_graph(project.config("interactions.where=paid = 'True'")).facts.rows.model_dump()
 
     paid = [row for row in rows if row[3]]
     sound = [(user, item) for user, item, rating, _ in paid if user and item and rating != "abc"]
@@ -135,49 +137,45 @@ def test_bad_input_leaves_no_lake(project):
     assert not list(project.folder.glob("lake/*/*"))
 
 
-def test_other_test_rows_change_nothing_that_holdout_fits(project):
+@pytest.mark.parametrize("places_in", ["shops.csv", "visits.csv"])
+def test_other_test_rows_change_nothing_that_holdout_fits(project, places_in):
     generate(project.folder, 6000, users=400, items=300)
     random, visits = np.random.default_rng(0), pd.read_csv(project.folder / "visits.csv")
     visits["rating"] = random.choice([1, 4, 5, 5], len(visits))
     visits["split"] = np.repeat(["train", "validation", "test"], [4200, 1200, 600])
+    if places_in == "visits.csv":
+        visits = visits.merge(pd.read_csv(project.folder / "shops.csv")[["item_id", "latitude", "longitude"]], "left")
     known, test = visits[:5400], visits[5400:]
-    # Other pairs, repeats of known ones, a wider rating scale, and users and items that sort before all others.
+    # Other pairs, which take their points along; repeats of known ones; a wider rating scale; and users and items
+    # that sort before all others.
     other = pd.concat([test.assign(item_id=test.item_id.to_numpy()[::-1]), known[::9].assign(split="test", rating=0)])
     other = pd.concat([other, test[:40].assign(user_id="a new user"), test[:40].assign(item_id="a new item")])
-    project.configure(items={"path": "shops.csv"}, train={"max_epochs": 4, "refit": False})
+    items = {"items": {"path": places_in}} if places_in == "shops.csv" else {}
+    project.configure(**items, train={"max_epochs": 4, "refit": False})
 
     def fitted(test):
         pd.concat([known, test]).to_csv(project.folder / "visits.csv", index=False)
         build, config = build_graph(project.config()), project.config()
         launch(config)
-        vectors, item_models = project.catalog.latest(VECTORS), build_item_models(config)
-        shelf = models.assemble(View(build, "holdout"), vectors, item_models)
-        own, blend = np.flatnonzero(shelf.allowed), assess(config, build, vectors, item_models).blend
-        assert len(blend.weights) > 1
+        training = project.catalog.latest(Training)
+        bundle = assess(config, build, Fitted(training, build_item_models(config))).bundle
+        assert len(bundle.ranker.weights) > 1
+        own = np.flatnonzero(bundle.catalog.allowed)
+        assert bundle.catalog.located[own].all()
         matrix = project.table("holdout_location_item_ratings").sort_values(["location_id", "item_id"])
-        users = project.table("user_vectors", vectors.folder).sort_values("user_id")
+        users = project.table("user_vectors", training.folder).sort_values("user_id")
         homes = project.table("histories").query("view == 'holdout'").sort_values("user_id")
-        return [
-            *(
-                shelf.item_ids.take(own).to_pylist(),
-                shelf.vectors[own],
-                shelf.bias[own],
-                shelf.traits[own],
-                np.stack(users.vector),
-            ),
-            *(
-                table[:, own].data
-                for table in (shelf.normalised, shelf.llr, shelf.regression, shelf.partition_llr, shelf.favourites)
-            ),
-            *(
-                shelf.clusters,
-                shelf.similar_locations.toarray(),
-                matrix.bayesian_average,
-                homes.location_id,
-                homes.latitude,
-            ),
-            *blend.weights,
-        ]
+        found = {"averages": matrix.bayesian_average, "users": np.stack(users.vector)}
+        found |= {"locations": homes.location_id, "homes": homes.latitude} | dict(enumerate(bundle.ranker.weights))
+        for part in (bundle.catalog, *bundle.models):
+            for name, value in ((field.name, getattr(part, field.name)) for field in fields(part)):
+                value = value.toarray() if sparse.issparse(value) else np.asarray(value)
+                for axis in np.flatnonzero(np.array(value.shape) == len(bundle.catalog)):
+                    value = value.take(own, axis)  # item indices shift where test rows bring other items
+                found[type(part).__name__, name] = value
+        del found["ItemKnn", "partition_rows"]  # which holds such indices
+        return found
 
-    for number, (first, second) in enumerate(zip(fitted(test), fitted(other), strict=True)):
-        np.testing.assert_array_equal(first, second, f"part {number}")
+    first, second = fitted(test), fitted(other)
+    for name in first:
+        np.testing.assert_array_equal(first[name], second[name], str(name))

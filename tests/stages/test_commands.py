@@ -4,8 +4,8 @@ import shutil
 import pandas as pd
 import pytest
 
-from ra_ngcf import config_file
 from ra_ngcf.api import Recommender
+from ra_ngcf.config import loading
 from tests.projects import command, finish
 
 
@@ -92,7 +92,7 @@ def test_init_writes_a_config_that_loads(tmp_path):
         tmp_path / "c.yaml",
     ]
     assert command(*words).exit_code == 0
-    config = config_file.load(tmp_path / "c.yaml")
+    config = loading.load(tmp_path / "c.yaml")
     assert config.interactions.path == str(tmp_path / "a: b.csv")
     assert config.interactions.columns == {"user_id": "Customer", "item_id": "Shop ID", "rating": "Stars"}
     assert (config.items.columns["longitude"], config.users.columns["postal_code"]) == ("lng", "zip")

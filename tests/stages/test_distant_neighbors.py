@@ -10,9 +10,14 @@ import yaml
 from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
+from ra_ngcf.bundles import Fitted
 from ra_ngcf.cli import app
+from ra_ngcf.core.accuracy import accuracy
+from ra_ngcf.core.top_k import best_of_product
+from ra_ngcf.evaluation.assess import assess
 from ra_ngcf.experiments import trials
-from ra_ngcf.lake.catalog import ITEM_MODELS
+from ra_ngcf.lake.records import ItemModels, Training
+from ra_ngcf.models.item_knn import ItemKnn
 from ra_ngcf.stages.run import run
 from tests.projects import Project
 
@@ -40,7 +45,7 @@ def towns(tmp_path_factory, spark):
 
 
 def test_the_clusters_are_the_tastes_and_similar_places_are_far(towns):
-    folder = towns.catalog.latest(ITEM_MODELS).folder
+    folder = towns.catalog.latest(ItemModels).folder
     clusters = towns.table("location_clusters", folder).query("view == 'full'")
     assert adjusted_rand_score(clusters.location_id.str[1:].astype(int) % TASTES, clusters.cluster) == 1
     similar = towns.table("similar_locations", folder).query("view == 'full' and rank <= 3")
@@ -52,14 +57,23 @@ def test_the_clusters_are_the_tastes_and_similar_places_are_far(towns):
 
 
 def test_the_clusters_own_item_models_make_better_lists_than_the_global_one(towns):
-    ndcg = towns.table("metrics").query("split == 'test' and metric == 'ndcg@20'").set_index("scorer").value
-    assert ndcg["partition_item_item"] > ndcg["item_item"]
+    """Both by LLR, on the same test rows."""
+    catalog, model = towns.catalog, towns.catalog.serving()
+    findings = assess(towns.config(), catalog.build_of(model), Fitted(*catalog.parents(model)))
+    bundle, knn = findings.bundle, findings.bundle.models[ItemKnn]
+
+    def global_llr(users, item_filter, truth):
+        lists = best_of_product(users.liked, knn.llr, item_filter, 20)[0]
+        return accuracy(truth.hits(lists), truth.totals, 20)["ndcg"]
+
+    within_clusters = findings.measured["test"]["partition_item_item"].per_user["ndcg@20"]
+    assert within_clusters.mean() > np.concatenate(findings.held_out["test"].each_batch(bundle, global_llr)).mean()
 
 
 def test_a_dislike_is_seen_but_is_no_positive(towns):
     ratings, lists = pd.read_csv(towns.folder / "visits.csv"), towns.table("recommendations")
     assert lists.merge(ratings, on=["user_id", "item_id"]).empty
-    vectors = towns.table("user_vectors", towns.catalog.latest("vectors").folder).query("view == 'full'")
+    vectors = towns.table("user_vectors", towns.catalog.latest(Training).folder).query("view == 'full'")
     assert vectors.trained_on.map(len).sum() == (ratings.rating >= 4).sum()
 
 

@@ -16,7 +16,9 @@ from pyarrow import parquet
 from ra_ngcf.api import Recommender
 from ra_ngcf.errors import explain
 from ra_ngcf.lake.builds import View
-from ra_ngcf.lake.catalog import BUILD
+from ra_ngcf.lake.records import Build, ItemModels
+from ra_ngcf.models.base import TrainingData
+from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.stages.build_graph import build_graph
 from tests.projects import FIRST, SECOND, command
 
@@ -36,7 +38,7 @@ def edges(project, column="count"):
 
 
 def likes(project, view="full"):
-    view = View(project.catalog.latest(BUILD), view)
+    view = View(project.catalog.latest(Build), view)
     histories = view.histories()
     users, items = histories.liked.nonzero()
     return set(zip(histories.column("user_id")[users], view.items["item_id"].take(items).to_pylist(), strict=True))
@@ -109,12 +111,12 @@ def test_guests_are_counted_and_a_return_cancels_its_purchase(project):
 
 
 def test_no_single_row_sets_now(copy, published):
-    from ra_ngcf.ranking.shelf import item_traits
 
     copy.write("visits.csv", [("user-1", "shop-1", "2099-01-01"), ("user-2", "shop-2", "2026-12-01")], "a")
     assert "1 × timestamp is more than a week in the future" in built(copy)
     assert copy.table("rejected_rows").raw.tolist() == ["user-1,shop-1,2099-01-01"]
-    before, after = (item_traits(View(p.catalog.latest(BUILD), "full").histories())[:, 1] for p in (published, copy))
+    builds = [project.catalog.latest(Build) for project in (published, copy)]
+    before, after = (ItemStatistics.fit(TrainingData(View(b, "full"), b.config, b.folder)).trend for b in builds)
     np.testing.assert_allclose(after[before > 0].mean(), before[before > 0].mean(), rtol=0.02)
 
 
@@ -168,7 +170,7 @@ def test_an_item_stays_where_most_of_its_rows_are_and_only_train_rows_place_it_i
     header = ("user_id", "item_id", "lat", "lon", "split")
     project.configure().write("visits.csv", [header, *here, (9, "café", 0.001, 0.003, "train"), *moved])
     built(project)
-    full, holdout = (View(project.catalog.latest(BUILD), name) for name in ("full", "holdout"))
+    full, holdout = (View(project.catalog.latest(Build), name) for name in ("full", "holdout"))
     assert [view.items["latitude"].to_numpy().round(1).tolist() for view in (full, holdout)] == [
         [35.1, 10],
         [35.1, 35.2],
@@ -180,7 +182,7 @@ def test_with_a_random_split_too(project):
     rows = [(0, item, 1 + item, 1) for item in range(20)]
     project.configure().write("visits.csv", [("user_id", "item_id", "lat", "lon"), *rows])
     built(project)
-    placed = View(project.catalog.latest(BUILD), "holdout").items.to_pandas().dropna(subset="latitude")
+    placed = View(project.catalog.latest(Build), "holdout").items.to_pandas().dropna(subset="latitude")
     assert set(placed.item_id) == {item for (_, item), split in edges(project, "split").items() if split == "train"}
 
 
@@ -225,7 +227,7 @@ def test_a_private_place_is_offered_to_its_one_visitor_alone(copy):
         rows = copy.lists(day)
         assert place not in set(rows.item_id)
         assert set(rows.user_id[rows.reason.str.contains("Home")]) <= {"user-1"}
-    assert "a home" not in set(copy.table("similar_items", copy.catalog.latest("item_models").folder).similar_item_id)
+    assert "a home" not in set(copy.table("similar_items", copy.catalog.latest(ItemModels).folder).similar_item_id)
     reorders = Recommender(copy.file, ["scoring.exclude_seen=false", "scoring.k=1000"])
     assert "a home" in {each.item_id for each in reorders.rank("user-1")}
     assert not {"a home", "a new home"} & {each.item_id for each in reorders.rank("user-2", near=(41.88, -87.72))}
@@ -291,7 +293,7 @@ def test_init_proposes_a_shops_columns_from_names_and_values(tmp_path):
     rows = [f"{n},S{n % 4},LANTERN {n % 4},6,{n + 1}/12/2010 08:26,{n % 5}.0" for n in range(20)]
     (tmp_path / "orders.csv").write_text("\n".join([names, *rows]))
     assert command("init", tmp_path / "orders.csv", "--output", tmp_path / "config.yaml").exit_code == 0
-    from ra_ngcf.config_file import load
+    from ra_ngcf.config.loading import load
 
     config = load(tmp_path / "config.yaml")
     expected = {"user_id": "CustomerID", "item_id": "StockCode", "count": "Quantity", "timestamp": "Placed"}

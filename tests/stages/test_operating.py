@@ -15,9 +15,9 @@ from pandas.testing import assert_frame_equal
 import ra_ngcf
 from ra_ngcf.api import Recommender
 from ra_ngcf.lake import folder
-from ra_ngcf.lake.catalog import EVALUATION, SCORING, VECTORS
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.records import Evaluation, ScoringRun, Training
 from tests.lake.test_commits import commit
 from tests.lake.test_faults import meanwhile
 from tests.projects import ACTIVATED, FIRST, SECOND, Project, appears, command, finish
@@ -41,7 +41,7 @@ def test_a_past_date_knows_nothing_later_and_replaces_no_newer_model(copy, publi
         assert project.command("run", "--date", PAST).exit_code == 0
     assert_frame_equal(*(project.lists(PAST).drop(columns="model_id") for project in (copy, cut)))
 
-    newer, older = published.catalog.published().model_id, copy.catalog.latest(EVALUATION).model_id
+    newer, older = published.catalog.published().model_id, copy.catalog.latest(Evaluation).model_id
     assert copy.catalog.published().model_id == newer
     later = date(2025, 7, 9)
     for words, model in ([[], older], [["--model-id", newer], newer]):
@@ -73,9 +73,8 @@ def test_a_date_far_ahead_is_refused(copy, words):
 
 def test_a_stored_date_far_ahead_is_not_the_latest_and_pushes_out_no_real_one(copy):
     commit(copy.catalog.lake, "2072-01-04", "user-1")
-    copy.catalog.add(
-        SCORING, copy.catalog.published().folder, **copy.catalog.latest(SCORING).details | {"run_date": "2072-01-04"}
-    )
+    run = copy.catalog.latest(ScoringRun)
+    copy.catalog.add(run.facts.model_copy(update={"run_date": date(2072, 1, 4)}), run.folder)
     assert Recommender(copy.file).latest("user-1")[0].run_date == FIRST
     clean_up(type(copy.catalog)(copy.config("keep.days=1")), pd.Timestamp.now("UTC") + pd.Timedelta(days=3))
     assert set(copy.table("recommendations").run_date) == {FIRST}
@@ -110,7 +109,7 @@ def test_two_trainings_at_once_leave_each_others_checkpoints_alone(copy):
         psutil.Process(first.pid).resume()
     output = finish(first)[0]
     assert first.returncode == 0, output
-    assert len(copy.catalog.all(VECTORS)) == 3
+    assert len(copy.catalog.all(Training)) == 3
     assert not any(copy.folder.glob("lake/checkpoints/*"))
 
 
@@ -130,7 +129,7 @@ def test_an_experiment_runs_again_after_the_code_has_changed(copy, tmp_path):
     assert "Trained" in command("experiment", plan).stdout
     assert "Trained" not in command("experiment", plan).stdout
     changed = shutil.copytree(ra_ngcf.__path__[0], tmp_path / "code" / "ra_ngcf")
-    with (changed / "arrays.py").open("a") as file:
+    with (changed / "pipeline.py").open("a") as file:
         file.write("\nCHANGED = True\n")
     again = subprocess.run(
         [sys.executable, "-m", "ra_ngcf", "experiment", plan], cwd=changed.parent, env=ACTIVATED, capture_output=True
@@ -180,7 +179,7 @@ def test_two_evaluations_of_one_model(copy, monkeypatch):
 
     monkeypatch.setattr(folder, "write_deltalake", overlapped)
     assert "Another job evaluated" in one_message(copy.command("evaluate"))
-    assert len(copy.catalog.all(EVALUATION)) == 2
+    assert len(copy.catalog.all(Evaluation)) == 2
 
 
 def test_a_dash_in_a_column_that_a_condition_compares_with_a_number(copy):

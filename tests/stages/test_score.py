@@ -4,19 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ra_ngcf import earth
+from ra_ngcf import bundles
 from ra_ngcf.api import Recommender
+from ra_ngcf.core import earth
 from ra_ngcf.errors import UserError
-from ra_ngcf.evaluation import measure
-from ra_ngcf.lake import models
-from ra_ngcf.lake.catalog import EVALUATION, VECTORS
-from ra_ngcf.ranking.blend import PRIOR, Blend
+from ra_ngcf.evaluation import assess
+from ra_ngcf.lake.records import Evaluation, Training
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.evaluate import evaluate
 from ra_ngcf.stages.launch import launch
 from ra_ngcf.stages.run import run
 from ra_ngcf.stages.score import score
-from tests.projects import FIRST, SECOND
+from tests.projects import FIRST, SECOND, backwards
 
 
 def test_everyone_gets_k_open_unseen_items_and_beats_popularity(published):
@@ -87,8 +86,8 @@ def test_reorders_put_favourites_first_and_dislikes_last(copy):
     rated = [("regular", *visit, "") for visit in [*visits, (once, "2026-01-02")]] + [
         ("regular", disliked, "2026-01-02", 1)
     ]
-    shelf, blend = models.load_ranker(copy.catalog.published().folder)
-    models.save_ranker(copy.catalog.published().folder, replace(shelf, liked_from=3), blend)
+    model = copy.catalog.published().folder
+    bundles.save(model, replace(bundles.load(model), liked_from=3))
     copy.write("visits.csv", [("user_id", "item_id", "timestamp", "rating"), *rated])
     copy.write("users.csv", [("user_id", "zip"), ("no visit", "60614")])
     settings = ("scoring.exclude_seen=false", "scoring.max_shrink=1", "scoring.k=1000", "users.path=users.csv")
@@ -131,16 +130,16 @@ def test_a_model_worse_than_popularity_is_not_published_and_an_earlier_one_can_b
     first = copy.catalog.published().model_id
     launch(copy.config("train.max_epochs=1"))
     with monkeypatch.context() as patch:
-        patch.setattr(measure, "fit_blend", lambda *_: Blend([-PRIOR], -PRIOR))
+        patch.setattr(assess, "fit_ranker", lambda bundle, *_: backwards(bundle.ranker))
         with pytest.raises(UserError, match="clearly worse than popularity"):
             evaluate(copy.config())
     assert copy.catalog.published().model_id == first
     second = evaluate(copy.config()).model_id
-    assert copy.catalog.published().model_id == second == copy.catalog.latest(VECTORS).model_id
+    assert copy.catalog.published().model_id == second == copy.catalog.latest(Training).model_id
     assert not copy.table("metrics").duplicated(["model_id", "scorer", "split", "metric"]).any()
     assert set(copy.table("metrics").model_id) == {first, second}
     copy.catalog.publish(first)
-    assert copy.catalog.published().path == copy.catalog.latest(EVALUATION, model_id=first).path
+    assert copy.catalog.published().path == copy.catalog.latest(Evaluation, model_id=first).path
 
 
 def test_tiny_data_with_awkward_ids(project):

@@ -1,0 +1,97 @@
+"""Products and distances at each user's own candidates, which are [users, candidates] of items, padded with −1."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.sparse import parts
+
+
+class Product(NamedTuple):
+    sums: Array
+    largest: Array  # term of each sum
+    sources: Array  # the column of `left` that the largest came from, or −1
+
+
+def product_at(left: sparse.csr_array, right: sparse.csr_array, candidates: Array) -> Product:
+    """`left @ right`."""
+    sums, largest = np.zeros((2, *candidates.shape), np.float32)
+    sources = np.full(candidates.shape, -1, np.int32)
+    if left.nnz and right.nnz:
+        _product_at(sums, largest, sources, parts(left), parts(right), candidates, right.shape[1])
+    return Product(sums, largest, sources)
+
+
+@njit(nogil=True, cache=True)
+def _product_at(
+    sums: Array, largest: Array, main: Array, left: tuple, right: tuple, candidates: Array, items: int
+) -> None:
+    (left_offsets, sources, weights), (right_offsets, targets, values) = left, right
+    slots, hits = np.zeros(items + 1, np.uint16), np.empty(items + 1, np.uint32)  # a slot counts from 1; 0 is none
+    for user in range(len(candidates)):
+        for slot, item in enumerate(candidates[user]):
+            slots[item] = slot + 1
+        for at in range(left_offsets[user], left_offsets[user + 1]):
+            source, found = sources[at], np.uint64(0)
+            for entry in range(np.uint64(right_offsets[source]), np.uint64(right_offsets[source + 1])):
+                hits[found] = entry  # gathered first, since a branch here would be mispredicted half the time
+                found += np.uint64(slots[targets[entry]] != 0)
+            for entry in hits[:found]:
+                place, term = np.uint64(slots[targets[entry]] - 1), weights[at] * values[entry]
+                sums[user, place] += term
+                main[user, place] = np.int32(source) if term > largest[user, place] else main[user, place]
+                largest[user, place] = max(largest[user, place], term)
+        for item in candidates[user]:
+            slots[item] = 0
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def dots_at(users: Array, items: Array, candidates: Array) -> Array:
+    """The dot product of each user's vector with their candidates'."""
+    dots = np.zeros(candidates.shape, np.float32)
+    for user in range(len(candidates)):
+        for slot, item in enumerate(candidates[user]):
+            if item >= 0:
+                total, first, second = np.float32(0), users[user], items[item]
+                for at in range(len(first)):
+                    total += first[at] * second[at]
+                dots[user, slot] = total
+    return dots
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "arcp", "nsz", "nnan"}, error_model="numpy")
+def nearness(places: tuple, positions: Array, candidates: Array, scales_km: Array) -> tuple[Array, Array]:
+    """From candidates to the user's places, which are a CSR matrix of weights; positions have no NaN.
+
+    Gives [1 + scales, users, candidates]: the squared km to the nearest place, then at each scale the sum of
+    weight / (1 + (distance / scale)²). And [users, candidates] of that nearest place, or −1.
+    """
+    offsets, items, weights = places
+    users, width = candidates.shape
+    result = np.zeros((4, users, width), np.float32)
+    nearest = np.full((users, width), -1, np.int32)
+    x, y, z = np.empty((3, width), np.float32)
+    one = np.float32(1)
+    small, middle, large = scales_km ** np.float32(-2)
+    for user in range(users):
+        for slot, item in enumerate(candidates[user]):
+            x[slot], y[slot], z[slot] = positions[item]
+        least, first, second, third = result[0, user], result[1, user], result[2, user], result[3, user]
+        which = nearest[user]
+        least[:] = 1e9
+        for at in range(offsets[user], offsets[user + 1]):
+            place, weight = np.int32(items[at]), weights[at]
+            px, py, pz = positions[place]
+            for slot in range(width):
+                squared = (
+                    (x[slot] - px) * (x[slot] - px) + (y[slot] - py) * (y[slot] - py) + (z[slot] - pz) * (z[slot] - pz)
+                )
+                which[slot] = place if squared < least[slot] else which[slot]
+                least[slot] = min(least[slot], squared)
+                first[slot] += weight / (one + squared * small)
+                second[slot] += weight / (one + squared * middle)
+                third[slot] += weight / (one + squared * large)
+    return result, nearest

@@ -1,0 +1,54 @@
+"""Building and reshaping CSR matrices."""
+
+import numpy as np
+from scipy import sparse
+
+from ra_ngcf.core.arrays import Array
+
+
+def rows_of(offsets: Array) -> Array:
+    """The row of each entry of a CSR matrix."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def parts(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
+    """A CSR matrix's offsets, columns and values, as kernels take them: unsigned, indices need no check for −1."""
+    offsets, columns = matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False)
+    return offsets, columns.view(np.uint32), matrix.data.astype(np.float32, copy=False)
+
+
+def ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
+    """A matrix of ones at the given places, leaving out those at −1."""
+    inside = (rows >= 0) & (columns >= 0)
+    places = rows[inside].astype(np.int32), columns[inside].astype(np.int32)
+    return sparse.csr_array((np.ones(inside.sum(), np.float32), places), shape)
+
+
+def thinned(matrix: sparse.csr_array, limit: int) -> sparse.csr_array:
+    """Rows longer than the limit keep that many entries, evenly spread."""
+    sizes = np.diff(matrix.indptr).astype(np.int64)
+    if sizes.max(initial=0) <= limit:
+        return matrix
+    rows = rows_of(matrix.indptr)
+    kept = (np.arange(matrix.nnz) - matrix.indptr[rows]) * limit % sizes[rows] < limit
+    offsets = np.concatenate([[0], np.minimum(sizes, limit).cumsum()]).astype(np.int32)
+    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], offsets), matrix.shape)
+
+
+def from_lists(columns: Array, values: Array, width: int) -> sparse.csr_array:
+    """Rows of columns, padded with −1, and their values, as a matrix."""
+    present = columns >= 0
+    offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
+    return sparse.csr_array((values[present].astype(np.float32), columns[present], offsets), (len(columns), width))
+
+
+def long_form(rows: Array, columns: Array, values: Array) -> tuple[Array, Array, Array, Array]:
+    """Lists padded with −1 as four columns: row, rank from 1, column and value."""
+    at, rank = np.nonzero(columns >= 0)
+    return rows[at], rank + 1, columns[at, rank], values[at, rank]
+
+
+def padded(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_array:
+    """The same entries in a larger shape."""
+    offsets = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
+    return sparse.csr_array((matrix.data, matrix.indices, offsets), (rows, columns))

@@ -1,0 +1,128 @@
+"""Each user's exact top n over all items by one signal, with the filters applied before the cut."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from ra_ngcf.core import earth, heap
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.sparse import parts
+
+TILE_SCORES = 2**21  # held at once, which keeps them in the cache between the product and the scan
+STRIDE = 64
+
+Found = tuple[Array, Array]  # [users, n] items and scores, best first, padded with item −1
+
+
+class ItemFilter(NamedTuple):
+    """Which items each user may be given."""
+
+    offsets: Array  # with `barred`: each user's sorted items that they may not
+    barred: Array
+    allowed: Array  # [items]
+    homes: Array  # [users, 3]; NaN for a user with no distance limit
+    positions: Array  # [items, 3]
+    squared_chord: float
+
+    @classmethod
+    def of(
+        cls,
+        barred: sparse.csr_array,
+        allowed: Array | None = None,
+        within: tuple[Array, Array, float] | None = None,
+    ) -> "ItemFilter":
+        """`within` is the users' positions, the items', and the most km between them."""
+        users, items = barred.shape
+        homes, positions, km = within or (np.full((users, 3), np.nan), np.zeros((0, 3)), 0.0)
+        allowed = np.ones(items, bool) if allowed is None else allowed
+        offsets, columns = barred.indptr.astype(np.int32), barred.indices.astype(np.int32)
+        return cls(offsets, columns, allowed, homes, positions, earth.chord_km(km) ** 2)
+
+    def among(self, users: Array) -> "ItemFilter":
+        barred = sparse.csr_array((self.barred, self.barred, self.offsets), (len(self.homes), len(self.allowed)))[users]
+        return self._replace(offsets=barred.indptr, barred=barred.indices, homes=self.homes[users])
+
+
+def best_of_tiles(tile: Callable[[slice], Array], bias: Array, item_filter: ItemFilter, size: int) -> Found:
+    """By dense scores plus a bias for each item. `tile` gives [users, items] for a slice of the items."""
+    users = len(item_filter.homes)
+    heaps, width = heap.heaps(users, size), max(STRIDE, TILE_SCORES // max(users, 1) // STRIDE * STRIDE)
+    bias = np.where(item_filter.allowed, bias, -np.inf).astype(np.float32)
+    for start in range(0, len(bias), width):
+        part = slice(start, start + width)
+        _scan(heaps, np.ascontiguousarray(tile(part), np.float32), bias[part], start, tuple(item_filter))
+    return heap.unpack(heaps)
+
+
+def best_of_product(left: sparse.csr_array, right: sparse.csr_array, item_filter: ItemFilter, size: int) -> Found:
+    """By the entries of `left @ right`."""
+    heaps = heap.heaps(left.shape[0], size)
+    _multiply(heaps, parts(left), parts(right), tuple(item_filter))
+    return heap.unpack(heaps)
+
+
+@njit(cache=True, forceinline=True)
+def _within_reach(user: int, item: Any, homes: Array, positions: Array, squared_chord: float) -> bool:
+    if np.isnan(homes[user, 0]):
+        return True
+    x, y, z = (
+        homes[user, 0] - positions[item, 0],
+        homes[user, 1] - positions[item, 1],
+        homes[user, 2] - positions[item, 2],
+    )
+    return x * x + y * y + z * z <= squared_chord
+
+
+@njit(nogil=True, cache=True)
+def _scan(heaps: Array, scores: Array, bias: Array, start: int, item_filter: tuple) -> None:
+    offsets, barred, _, homes, positions, squared_chord = item_filter
+    width = np.uint64(len(bias))
+    for user in range(len(heaps)):
+        best, row = heaps[user], scores[user]
+        for item in barred[offsets[user] : offsets[user + 1]]:
+            if 0 <= item - start < len(bias):
+                row[item - start] = -np.inf
+        bar = heap.worst_score(best)
+        for first in range(np.uint64(0), width, np.uint64(STRIDE)):
+            last, above = min(first + np.uint64(STRIDE), width), False
+            if last - first == STRIDE:  # a fixed length and no branch, so this is a few vector instructions
+                for step in range(np.uint64(STRIDE)):
+                    above |= row[first + step] + bias[first + step] > bar
+                if not above:
+                    continue
+            for at in range(first, last):
+                score, item = row[at] + bias[at], start + np.int64(at)
+                if score > bar and _within_reach(user, item, homes, positions, squared_chord):
+                    heap.push(best, heap.pack(score, item))
+                    bar = heap.worst_score(best)
+
+
+@njit(nogil=True, cache=True)
+def _multiply(heaps: Array, left: tuple, right: tuple, item_filter: tuple) -> None:
+    (left_offsets, sources, weights), (right_offsets, targets, values) = left, right
+    offsets, barred, allowed, homes, positions, squared_chord = item_filter
+    sums, touched = np.zeros(len(allowed), np.float32), np.empty(len(allowed) + 1, np.uint32)
+    marked = np.zeros(len(allowed), np.uint8)
+    for user in range(len(heaps)):
+        best, found = heaps[user], np.uint64(0)
+        own = barred[offsets[user] : offsets[user + 1]]
+        for item in own:
+            marked[item] = 1  # as if touched already, so never listed
+        for at in range(left_offsets[user], left_offsets[user + 1]):
+            weight, start, stop = weights[at], right_offsets[sources[at]], right_offsets[sources[at] + 1]
+            for entry in range(np.uint64(start), np.uint64(stop)):
+                item = targets[entry]
+                touched[found] = item
+                found += np.uint64(1 - marked[item])
+                marked[item] = 1
+                sums[item] += weight * values[entry]
+        for item in touched[:found]:
+            key = heap.pack(sums[item], item)
+            sums[item], marked[item] = 0, 0
+            if key > best[0] and allowed[item] and _within_reach(user, item, homes, positions, squared_chord):
+                heap.push(best, key)
+        for item in own:
+            sums[item], marked[item] = 0, 0

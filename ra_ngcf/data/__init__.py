@@ -1,0 +1,1 @@
+"""Histories, the item catalog, ids and dates, as arrays and plain values."""

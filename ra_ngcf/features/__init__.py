@@ -1,0 +1,1 @@
+"""What is known of each candidate, one file for each family of features. `pipeline.py` lists them."""

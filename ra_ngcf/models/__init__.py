@@ -1,0 +1,1 @@
+"""The models. Each owns its fit, its state, and saving and loading it. `pipeline.py` lists them."""

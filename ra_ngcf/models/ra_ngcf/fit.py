@@ -1,0 +1,70 @@
+"""Trains the graph model on one view, and writes its vectors."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from ra_ngcf.config.settings import Config
+from ra_ngcf.core import console
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.lake.builds import View
+from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.records import Fit
+from ra_ngcf.models.ra_ngcf import shards
+from ra_ngcf.models.ra_ngcf.checkpoints import Checkpoints
+from ra_ngcf.models.ra_ngcf.loop import Trainer
+from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
+
+UNVALIDATED_EPOCHS = 24  # where no validation row can choose
+USERS_A_FILE = 2**17  # S3 moves no file above 5 GB
+USERS_A_GROUP = 2**12  # of rows, so that a few users can be read quickly
+
+
+def fit(
+    view: View, epochs: int | None, config: Config, workers: WorkerGroup, folder: Folder, saved: Folder
+) -> tuple[Fit, int]:
+    """Trains for `epochs`, or else as long as validation gains. Returns its record, and this worker's files."""
+    settings = config.train
+    shard = shards.load(view, shards.own_users(view, workers)[0], config.model.kind == "ra_ngcf", workers)
+    epochs = epochs or (settings.max_epochs if shard.validation else min(settings.max_epochs, UNVALIDATED_EPOCHS))
+    trainer = Trainer(shard.graph, config.model, settings, config.seed, workers)
+    checkpoints, last_saved = Checkpoints(saved, trainer), time.monotonic()
+    with console.step(f"train {view.name}", epochs, quiet=workers.rank > 0) as advance:
+        if checkpoints.restore():
+            advance(f"resumed after epoch {len(trainer.progress.curve)}")
+
+        def after_epoch() -> None:
+            nonlocal last_saved
+            if workers.first(time.monotonic() - last_saved >= settings.checkpoint_seconds, "checkpoint due"):
+                checkpoints.save()
+                last_saved = time.monotonic()
+            advance(", ".join(f"{name} {value:.4g}" for name, value in trainer.progress.curve[-1].items()))
+
+        trainer.fit(epochs, shard.validation, after_epoch)
+
+    users, items, tower = trainer.vectors()
+    starts = range(0, len(users), USERS_A_FILE)
+    for start in starts:
+        rows = _user_rows(view.name, shard, users, range(start, min(start + USERS_A_FILE, len(users)), USERS_A_GROUP))
+        folder.write_part("user_vectors", f"{view.name}-{workers.rank}-{start}", rows)
+    if workers.rank == 0:
+        arrays = {"items": shard.items, "vectors": items, "bias": trainer.objective.item_bias}
+        folder.write_arrays(view.name, arrays | {f"tower.{at}": weight for at, weight in enumerate(tower)})
+    like = trainer.network.like
+    device = f"{like.device.type}, {str(like.dtype).removeprefix('torch.')}"
+    return Fit(curve=trainer.progress.curve, best_epoch=trainer.progress.best_epoch, device=device), len(starts)
+
+
+def _user_rows(view: str, shard: shards.WorkerData, vectors: Array, starts: range) -> Iterator[pa.Table]:
+    for start in starts:
+        block = slice(start, start + starts.step)
+        users, visits = shard.users[block], shard.graph.visits[block]
+        yield (
+            users.append_column("view", pa.repeat(view, len(users)))
+            .append_column("vector", pa.FixedSizeListArray.from_arrays(vectors[block].ravel(), vectors.shape[1]))
+            .append_column(
+                "trained_on", pa.ListArray.from_arrays(visits.indptr, shard.items[visits.indices].astype(np.int32))
+            )
+        )

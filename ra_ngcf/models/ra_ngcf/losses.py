@@ -1,0 +1,49 @@
+"""The two losses. Each is a sum over one worker's pairs; the trainer divides by the batch of all workers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ra_ngcf.models.ra_ngcf.products import dense_product
+
+LOGITS_AT_ONCE = {"cpu": 2**21, "cuda": 2**28}
+
+
+def bpr(positive: Tensor, negative: Tensor, vectors: Tensor, l2: float) -> Tensor:
+    """Equation 15, from the pairs' scores and the vectors that they use."""
+    return functional.softplus(negative.float() - positive.float()).sum() + l2 * vectors.square().sum()
+
+
+def softmax(users: Tensor, positive_sums: Tensor, weights: Tensor, negatives: Tensor, temperature: float) -> Tensor:
+    """Σ over pairs of −log(e^(u·i/τ) / Σj e^(u·j/τ)), with j over the negatives and every vector at length 1.
+
+    The numerators are linear in the items, so each user needs only the sum of theirs, and its weight.
+    """
+    users = users / temperature
+    return _LogSumExp.apply(users, negatives, weights) - torch.linalg.vecdot(users, positive_sums).float().sum()
+
+
+class _LogSumExp(torch.autograd.Function):
+    """Σu weight·log Σj e^(u·j), with its gradient made in the same pass, a few users at a time."""
+
+    @staticmethod
+    def forward(ctx: Any, users: Tensor, negatives: Tensor, weights: Tensor) -> Tensor:
+        total = weights.new_zeros(())
+        to_users, to_negatives = torch.empty_like(users), torch.zeros_like(negatives, dtype=weights.dtype)
+        size = LOGITS_AT_ONCE[users.device.type] // len(negatives)
+        for block, weight, out in zip(users.split(size), weights.split(size), to_users.split(size), strict=True):
+            powers = dense_product(block, negatives.T).exp_()  # cosines are bounded, so this cannot overflow
+            sums = powers.sum(dim=1).to(weights)
+            total += weight @ sums.log()
+            scale = (weight / sums).to(users)[:, None]
+            torch.mul(dense_product(powers, negatives), scale, out=out)
+            to_negatives += powers.T @ (block * scale)
+        ctx.save_for_backward(to_users, to_negatives.to(negatives))
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        to_users, to_negatives = ctx.saved_tensors
+        return to_users * gradient, to_negatives * gradient, None

@@ -1,0 +1,80 @@
+"""A trained graph model as ranking uses it: the items' vectors, and the users' with later visits folded in."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from ra_ngcf.core.arrays import Array, offsets_of, unit
+from ra_ngcf.core.sparse import ones, rows_of
+from ra_ngcf.data.items import ItemCatalog
+from ra_ngcf.data.user_batch import UserBatch, once_per_batch
+from ra_ngcf.errors import UserError
+from ra_ngcf.lake.builds import View
+from ra_ngcf.lake.catalog import Entry
+from ra_ngcf.lake.records import Training
+from ra_ngcf.models.base import Model
+
+
+@dataclass(frozen=True)
+class RaNgcf(Model):
+    """Its fit needs torch and may take many workers, so it is a stage of its own: see `fit.py`."""
+
+    name, table, per_user = "ra_ngcf", "user_vectors", True
+
+    kind: str  # `model.kind`; empty, with vectors of no width, for a model that was never trained
+    vectors: Array  # [items, size]
+    bias: Array  # [items]
+    tower: list[Array]  # NeuMF's
+
+    @classmethod
+    def trained(cls, training: Entry[Training] | None, view: View) -> Self:
+        """From what `fit.py` wrote, which has only the items that someone liked."""
+        size = view.build.facts.items
+        if not training:
+            return cls("", np.zeros((size, 0), np.float32), np.zeros(size, np.float32), [])
+        if view.name not in training.facts.fits:
+            raise UserError(
+                f"Model {training.model_id} was trained with train.refit: false, so it cannot be published."
+            )
+        saved = training.folder.read_arrays(view.name)
+        vectors, bias = np.zeros((size, saved["vectors"].shape[1]), np.float32), np.zeros(size, np.float32)
+        vectors[saved["items"]] = saved["vectors"]
+        bias[saved["items"]] = saved["bias"]
+        tower = [saved[name] for name in sorted(saved) if name.startswith("tower")]
+        return cls(training.config.model.kind, vectors, bias, tower)
+
+    def for_catalog(self, catalog: ItemCatalog) -> Self:
+        """An item with no vector takes the direction of those that have one in the same regions."""
+        new, regions = (0, len(catalog) - len(self.bias)), catalog.regions
+        vectors = np.pad(self.vectors, (new, (0, 0)))
+        known = vectors.any(axis=1)
+        if known.any() and not known.all() and regions.nnz:
+            length = np.linalg.norm(vectors[known], axis=1).mean()
+            vectors[~known] = length * unit(regions[~known] @ unit(regions.T @ vectors))
+        return replace(self, vectors=vectors, bias=np.pad(self.bias, new))
+
+    def knows(self, users: UserBatch) -> Array:
+        """Whether it was trained on each user."""
+        return users.histories.table["vector"].is_valid().to_numpy()
+
+    @once_per_batch
+    def user_vectors(self, users: UserBatch) -> Array:
+        """The trained vector, turned toward the items liked since by their share of the history."""
+        known, liked = self.knows(users), users.histories.liked
+        vectors = np.zeros((len(users), self.vectors.shape[1]), np.float32)
+        stored = users.histories.table["vector"].combine_chunks().flatten().to_numpy()
+        vectors[known] = stored.reshape(known.sum(), vectors.shape[1])
+        fresh = _liked_since_training(users)
+        changed = np.flatnonzero(np.diff(fresh.indptr))
+        share = (fresh.sum(axis=1) / np.maximum(liked.sum(axis=1), 1))[changed, None]
+        length = np.where(known, np.linalg.norm(vectors, axis=1), 1)[changed, None]
+        turned = (1 - share) * unit(vectors[changed]) + share * unit(fresh[changed] @ self.vectors)
+        vectors[changed] = length * unit(turned)
+        return vectors
+
+
+def _liked_since_training(users: UserBatch) -> sparse.csr_array:
+    liked, before = users.histories.liked, users.histories.table["trained_on"].combine_chunks()
+    return (liked > ones(rows_of(offsets_of(before)), before.flatten().to_numpy(), liked.shape)).astype(np.float32)

@@ -1,0 +1,98 @@
+"""An epoch as a sequence of losses. Batches and negatives follow from the seed and the ids, never from the rank."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ra_ngcf.config.settings import Train
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.hashing import choose, scramble
+from ra_ngcf.core.sparse import rows_of
+from ra_ngcf.models.ra_ngcf import losses
+from ra_ngcf.models.ra_ngcf.graph import Graph
+from ra_ngcf.models.ra_ngcf.network import Network
+from ra_ngcf.models.ra_ngcf.products import SparseMatrix
+from ra_ngcf.models.ra_ngcf.rows import normalize
+
+NEGATIVE_DRAWS = 8  # a pair whose user has seen each of this many random items sits the epoch out
+
+
+class Softmax:
+    """A step takes one block of users, with all their items, against negatives that they share."""
+
+    def __init__(self, network: Network, graph: Graph, settings: Train) -> None:
+        self.network, self.settings, self.steps = network, settings, settings.steps_per_epoch
+        self.batch = graph.item_users.sum() / self.steps
+        # More data bears a sharper softmax: the best on validation fell from 0.14 at 200,000 pairs to 0.1 at 700,000.
+        self.temperature = settings.temperature or float(
+            np.clip(0.135 * (graph.item_users.sum() / 2e5) ** -0.25, 0.09, 0.15)
+        )
+        like, block_of = network.like, choose(self.steps, network.seed, graph.user_keys)
+        self.blocks = []
+        for block in range(self.steps):
+            users = np.flatnonzero(block_of == block)
+            visits = graph.visits[users]
+            weights = torch.from_numpy(visits.sum(axis=1)).to(network.vectors)
+            self.blocks.append((_tensor(users, like), SparseMatrix(visits, like), weights))
+        self.item_bias = (settings.popularity * self.temperature * np.log(graph.item_users)).astype(np.float32)
+
+    def epoch(self, number: int) -> Iterator[Tensor]:
+        network = self.network
+        random = np.random.default_rng([network.seed, number])
+        for step, block in enumerate(random.permutation(self.steps), number * self.steps):
+            users, visits, weights = self.blocks[block]
+            user_vectors, item_vectors = self.vectors(users, step)
+            sample = random.choice(network.items, min(self.settings.negatives, network.items), replace=False)
+            negatives = item_vectors.index_select(0, _tensor(sample, users))
+            loss = losses.softmax(user_vectors, visits(item_vectors), weights, negatives, self.temperature)
+            yield loss / self.batch
+
+    def vectors(self, users: Tensor, step: int | None = None) -> tuple[Tensor, Tensor]:
+        """What these users and all items are scored by."""
+        user_vectors, item_vectors = self.network(users, step=step)
+        return normalize(user_vectors), normalize(item_vectors)
+
+
+class Bpr:
+    """A step takes a random batch of pairs, each with one item that its user has not seen (Algorithm 2)."""
+
+    def __init__(self, network: Network, graph: Graph, settings: Train) -> None:
+        self.network, self.graph, self.settings = network, graph, settings
+        self.steps = int(np.ceil(graph.item_users.sum() / settings.batch_size))
+        self.batch = graph.item_users.sum() / self.steps
+        self.item_bias = np.zeros(network.items, np.float32)
+
+    def epoch(self, number: int) -> Iterator[Tensor]:
+        network = self.network
+        for step, triples in enumerate(self.batches(number), number * self.steps):
+            users, items = _tensor(triples[0], network.like), _tensor(triples[1:].ravel(), network.like)
+            user_vectors, item_vectors = network(users, items, step)
+            positive, negative = network.scores(user_vectors, item_vectors.unflatten(0, (2, len(users))))
+            used = functional.embedding(torch.cat([users, network.users + items]), network.vectors, sparse=True)
+            yield losses.bpr(positive, negative, used, self.settings.l2) / self.batch
+
+    def vectors(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        """What these users and all items are scored by."""
+        return self.network(users)
+
+    def batches(self, epoch: int) -> list[Array]:
+        """For each step, the rows (user, positive, negative)."""
+        visits = self.graph.visits
+        users, positives = rows_of(visits.indptr), visits.indices
+        keys = scramble(self.network.seed, epoch, self.graph.user_keys[users], positives)
+        negatives, pending = np.empty_like(positives), np.arange(len(keys))
+        for draw in range(NEGATIVE_DRAWS):
+            if len(pending):
+                negatives[pending] = choose(self.network.items, keys[pending], draw)
+                pending = pending[visits[users[pending], negatives[pending]] > 0]
+        steps = choose(self.steps, keys)
+        steps[pending] = self.steps
+        triples = np.stack([users, positives, negatives])[:, np.argsort(steps)]
+        return np.split(triples, np.bincount(steps, minlength=self.steps).cumsum(), axis=1)[: self.steps]
+
+
+def _tensor(indices: Array, like: Tensor) -> Tensor:
+    return torch.from_numpy(indices).to(like.device, torch.int64)

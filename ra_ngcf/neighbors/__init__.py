@@ -1,1 +1,0 @@
-"""Distant neighbors, in arrays: clusters of locations, partitions of users, similar items and predicted ratings."""

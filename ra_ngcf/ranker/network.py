@@ -1,0 +1,48 @@
+"""The ranker: a small network that turns a candidate's features into its score."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ra_ngcf.core.arrays import Array, perceptron
+
+# Where fitting starts, and all there is when held-out rows are too few to improve on it.
+PRIOR = {"graph": 0.5, "item_item": 0.3, "llr": 0.1, "nearest_place": 0.1, "popularity": 0.1}
+# For users with no visit, of whom held-out rows seldom have any.
+COLD_START = {"own_location": 1.0, "similar_locations": 0.5, "home": 0.7, "popularity": 0.5, "trend": 0.3}
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """A weighted sum of the features, plus one hidden layer for how they interact. `metrics` calls it `blend`."""
+
+    version: ClassVar[int] = 1
+
+    features: list[str]
+    weights: list[Array]  # the sum's, then the hidden layer's matrix, bias and output
+    slopes: Array  # how much each feature moves the score of listed items, on average
+    cold_start: Array  # the weights for users with no visit
+
+    @classmethod
+    def prior(cls, features: Sequence[str]) -> "Ranker":
+        def by_position(weights: Mapping[str, float]) -> Array:
+            return np.array([weights.get(name, 0) for name in features], np.float32)
+
+        return cls(list(features), [by_position(PRIOR)], by_position(PRIOR), by_position(COLD_START))
+
+    def scores(self, features: Array, warm: Array) -> Array:
+        """[features, users, candidates] → [users, candidates]."""
+        scores = forward(features.reshape(len(features), -1).T, self.weights).reshape(features.shape[1:])
+        scores[~warm] = np.tensordot(self.cold_start, features[:, ~warm], 1)
+        return scores
+
+    def lifts(self, features: Array, warm: Array) -> Array:
+        """[features, rows] → about how far each feature raised each row's score."""
+        return features * np.where(warm, self.slopes[:, None], self.cold_start[:, None])
+
+
+def forward(features: Any, weights: list[Any]) -> Any:
+    """[..., features] → scores, in NumPy or in torch."""
+    return features @ weights[0] + (perceptron(features, weights[1:]) if weights[1:] else 0)

@@ -1,0 +1,21 @@
+"""Which items each user may be given. Sources apply this before their cut, so that lists stay full."""
+
+from scipy import sparse
+
+from ra_ngcf.core.top_k import ItemFilter
+from ra_ngcf.data.user_batch import UserBatch
+
+
+def new_items(users: UserBatch, max_distance_km: float | None = None) -> ItemFilter:
+    """Those that the user has not visited."""
+    return ItemFilter.of(users.histories.seen, users.catalog.public, _within(users, max_distance_km))
+
+
+def revisits(users: UserBatch, max_distance_km: float | None = None) -> ItemFilter:
+    """For a choice among the user's own items, where a private one may be too."""
+    nothing_barred = sparse.csr_array(users.histories.seen.shape)
+    return ItemFilter.of(nothing_barred, users.catalog.allowed, _within(users, max_distance_km))
+
+
+def _within(users: UserBatch, km: float | None) -> tuple | None:
+    return (users.homes, users.catalog.positions, km) if km else None

@@ -1,0 +1,46 @@
+"""What is popular, anywhere or near the user."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.top_k import Found, ItemFilter, best_of_tiles
+from ra_ngcf.data.items import ItemCatalog
+from ra_ngcf.data.user_batch import UserBatch
+from ra_ngcf.models.base import Models
+from ra_ngcf.models.item_statistics import ItemStatistics
+from ra_ngcf.retrieval.base import CandidateSource
+
+
+@dataclass(frozen=True)
+class Popular(CandidateSource):
+    name, label = "popularity", "Popularity"
+
+    def top(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Found:
+        popularity = models[ItemStatistics].popularity
+
+        def no_scores(items: slice) -> Array:
+            return np.zeros((len(users), len(popularity[items])), np.float32)
+
+        return best_of_tiles(no_scores, popularity, item_filter, size)
+
+
+@dataclass(frozen=True)
+class PopularNearby(CandidateSource):
+    """By (1 + users)² / (1 + (km from home / scale)²). With no home, by popularity."""
+
+    name, label = "nearby", "Popular nearby"
+
+    scale_km: float = 5
+
+    def top(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Found:
+        # Minus the reciprocal has the same order, and is one matrix product, as km² is 2·(radius² − home·place).
+        homes, catalog = np.nan_to_num(users.homes), users.catalog
+        left = np.column_stack([2 * homes, -(self.scale_km**2) - 2 * np.square(homes).sum(axis=1)])
+        right = np.column_stack([np.nan_to_num(catalog.positions), np.ones(len(catalog))])
+        right *= np.exp(-2 * models[ItemStatistics].popularity)[:, None]
+        return best_of_tiles(lambda items: left @ right[items].T, np.zeros(len(catalog)), item_filter, size)
+
+    def applies(self, models: Models, catalog: ItemCatalog) -> bool:
+        return bool(catalog.located.any())

@@ -1,0 +1,1 @@
+"""The Spark session, and running array work on its executors."""

@@ -1,1 +1,0 @@
-"""Fitting a graph model on one or more workers."""
