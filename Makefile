@@ -58,9 +58,9 @@ bench: setup .venv-peers/.ready
 	infra/setup/classes.sh $(CURDIR)/$(BIN)/python
 	@touch $@
 
-# RecBole needs a NumPy that LensKit refuses, so the peers have two environments.
-.venv-peers/.ready: benchmarks/peers/recbole.txt benchmarks/peers/others.txt | .venv/.packages
-	for name in recbole others; do \
+# RecBole and RecTools each need a NumPy that LensKit refuses, so the peers have three environments.
+.venv-peers/.ready: benchmarks/peers/recbole.txt benchmarks/peers/rectools.txt benchmarks/peers/others.txt | .venv/.packages
+	for name in recbole rectools others; do \
 	  $(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers/$$name && \
 	  $(BIN)/uv pip install --quiet --python .venv-peers/$$name -r benchmarks/peers/$$name.txt || exit 1; done
 	$(BIN)/uv pip install --quiet --python .venv-peers/recbole --no-deps recbole==1.2.1

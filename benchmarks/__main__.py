@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import accuracy, commands, neighbors, scoring, training, workers
+from benchmarks import accuracy, backtests, commands, neighbors, scoring, training, workers
 
 BENCHMARKS = {
     "step": training.step,
@@ -16,6 +16,9 @@ BENCHMARKS = {
     "skew": neighbors.skew,
     "ratings": accuracy.ratings,
     "lists": accuracy.lists,
+    "lists-alone": lambda: accuracy.lists(with_peers=False),
+    "backtests": backtests.backtests,
+    "openings": backtests.openings,
     "scoring": scoring.scoring,
     "pipeline": commands.against_als,
     "costs": commands.fixed_costs,

@@ -9,18 +9,19 @@ from ra_ngcf.core.top_k import ItemFilter, best_of_tiles
 from ra_ngcf.lake.records import Build, Training
 
 
-def lists():
+def lists(with_peers=True):
     """`ra-ngcf run` with its defaults on train and validation rows, judged from `recommendations`."""
     figures = {}
-    for name in ("yelp", "gowalla-geo", "gowalla-standard"):
-        data, product = Dataset(name), Product(name, *WITHOUT_TEST)
+    for name in ("yelp", "gowalla-geo", "gowalla-standard", "yelp2018"):
+        data, product = Dataset(name), Product({"yelp": "yelp-categories"}.get(name, name), *WITHOUT_TEST)
         ran = product("run")
         figures[name] = {"ours": data.judge_table(product.catalog.lake.read("recommendations").to_pandas()) | ran}
-        if name != "gowalla-standard":  # too large for dense peers; its figures are published
+        print(name, figures[name], flush=True)
+        if with_peers and name in ("yelp", "gowalla-geo"):  # the others are too large, and their figures are published
             figures[name] |= {
-                "EASE": _tuned(data, _ease, [30, 100, 300]),
-                "item-item filter": _tuned(data, _filter, [(0.3, 0.35), (0.5, 0.25)]),
-                "implicit ALS": _tuned(data, _als, [(10, 30), (30, 100), (100, 300)]),
+                "EASE": _tuned(data, ease, [30, 100, 300]),
+                "item-item filter": _tuned(data, item_filter, [(0.3, 0.35), (0.5, 0.25)]),
+                "implicit ALS": _tuned(data, als, [(10, 30), (30, 100), (100, 300)]),
             }
     return figures
 
@@ -28,7 +29,7 @@ def lists():
 def graph_alone(*settings):
     """The graph model on gowalla-standard's published train set, as `full` trains it."""
 
-    from ra_ngcf.bundles import Fitted
+    from ra_ngcf.bundles import ModelEntries, with_user_rows
     from ra_ngcf.lake.builds import View
     from ra_ngcf.retrieval import filters
     from ra_ngcf.retrieval.graph import GraphTop
@@ -37,11 +38,11 @@ def graph_alone(*settings):
     product("build-graph")
     trained, catalog = product("train"), product.catalog
     view, vectors = View(catalog.latest(Build), "full"), catalog.latest(Training)
-    fitted, found = Fitted(vectors, None), np.full((data.shape[0], 20), -1)
+    fitted, found = ModelEntries(vectors, None), np.full((data.shape[0], 20), -1)
     bundle = fitted.bundle(view)
     ids = bundle.catalog.ids.to_numpy(zero_copy_only=False).astype(int)
-    for users in bundle.batches(fitted.with_user_rows(view.histories(), bundle, "full", scalar(True))):
-        ranked = GraphTop(20).top(users, bundle.models, filters.new_items(users), 20)[0]
+    for users in bundle.batches(with_user_rows(view.histories(), bundle, fitted.user_rows("full", scalar(True)))):
+        ranked = GraphTop(20).top(users, bundle.models, filters.unseen(users), 20)[0]
         found[users.histories.column("user_id").astype(int)] = ids[ranked]
     return data.judge(found, "test") | trained
 
@@ -59,7 +60,7 @@ def ratings():
         *((s, "map@50") for s in ("blend", "ra_ngcf", "popularity")),
     ]
     return {"ours": {" ".join(key): rows.value[key] for key in ours} | ran} | {
-        name: _tuned(data, _ease, [100, 300, 1000, 3000], k=50, refit=False, liked=liked)
+        name: _tuned(data, ease, [100, 300, 1000, 3000], k=50, refit=False, liked=liked)
         for name, liked in (("EASE on ratings of 4 and up", True), ("EASE on all ratings", False))
     }
 
@@ -72,25 +73,25 @@ def _tuned(data, model, choices, k=20, refit=True, liked=False):
     return data.judge(model(known if refit else train, choice, known, k), "test") | {"chosen": choice}
 
 
-def _ease(visits, penalty, seen, k):
+def ease(visits, penalty, seen, k):
     """Steck's closed form, through the users' Gram matrix, which is the smaller here."""
     gram = (visits @ visits.T).toarray() + penalty * np.eye(visits.shape[0], dtype=np.float32)
     solved = (visits.T @ linalg.inv(gram, assume_a="pos")).T  # X·P, where P = (XᵀX + λI)⁻¹
     diagonal = (1 - visits.multiply(solved).sum(axis=0)) / penalty
-    return _top(lambda part: -solved[:, part] / diagonal[part], seen, k)
+    return top(lambda part: -solved[:, part] / diagonal[part], seen, k)
 
 
-def _filter(visits, powers, seen, k):
+def item_filter(visits, powers, seen, k):
     """R·Di^-b·R̃ᵀR̃, with R̃ = Du^-a·R·Di^-b and no neighbour dropped."""
     users, items = (np.maximum(visits.sum(axis=axis), 1) ** -power for axis, power in zip((1, 0), powers, strict=True))
     scaled = (visits * users[:, None] * items).tocsc()
     alike = ((visits * items) @ scaled.T).toarray()
-    return _top(lambda part: alike @ scaled[:, part], seen, k)
+    return top(lambda part: alike @ scaled[:, part], seen, k)
 
 
-def _als(visits, choice, _, __):
+def als(visits, choice, _, __):
     return peer("others", "others.py", "als", *choice, matrices=[visits])["lists"]
 
 
-def _top(tile, seen, k):
+def top(tile, seen, k):
     return best_of_tiles(tile, np.zeros(seen.shape[1]), ItemFilter.of(seen), k)[0]

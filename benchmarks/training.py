@@ -41,7 +41,7 @@ def _our_step():
     import torch
     from scipy import sparse
 
-    from ra_ngcf.config.settings import Model, Train
+    from ra_ngcf.config.settings import GraphModel, Train
     from ra_ngcf.models.ra_ngcf.graph import Graph
     from ra_ngcf.models.ra_ngcf.loop import Trainer
     from ra_ngcf.models.ra_ngcf.products import dense_product
@@ -50,7 +50,7 @@ def _our_step():
     visits = Dataset("gowalla-standard").matrix("train")
     visits = visits[:, np.flatnonzero(visits.sum(axis=0))]
     graph = Graph(np.arange(visits.shape[0]), visits, visits.sum(axis=0), sparse.csr_array((visits.shape[1], 0)))
-    model = Model(kind="ngcf", initialisation="xavier", slope=0.2, dropout=0.1)
+    model = GraphModel(kind="ngcf", initialisation="xavier", slope=0.2, dropout=0.1)
     trainer = Trainer(graph, model, Train(loss="bpr", precision="float32", learning_rate=0.001), 0, WorkerGroup())
     moments = []
     for loss in itertools.islice(trainer.objective.epoch(0), 36):

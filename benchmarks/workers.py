@@ -47,15 +47,15 @@ def _work(file, lake, half=None):
     from ra_ngcf.config import loading
     from ra_ngcf.lake.builds import View
     from ra_ngcf.lake.catalog import Catalog
-    from ra_ngcf.models.ra_ngcf import resources, shards
+    from ra_ngcf.models.ra_ngcf import resources, worker_data
     from ra_ngcf.models.ra_ngcf.loop import Trainer
     from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
     config, workers, sent = loading.load(file, [f"lake={lake}"]), WorkerGroup.join(), []
     view = View(Catalog(config).latest(Build), "full")
     idle = psutil.Process().memory_info().rss
-    own, users, edges = shards.own_users(view, WorkerGroup(int(half), 2) if half else workers)
-    shard = shards.load(view, own, True, workers)
+    own, users, edges = worker_data.own_users(view, WorkerGroup(int(half), 2) if half else workers)
+    shard = worker_data.load(view, own, True, workers)
     trainer = Trainer(shard.graph, config.model, config.train, 0, workers)
     trainer.train_epoch(0)
     if workers.horovod:

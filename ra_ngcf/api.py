@@ -1,4 +1,4 @@
-"""Recommendations from Python, without Spark."""
+"""Recommendations from Python. Only a `scoring.eligible` that no scoring has applied needs Spark."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -48,15 +48,16 @@ class Recommender:
 
     def latest(self, user_id: str | int) -> list[Recommendation]:
         """The user's list of the newest run date. A date that was scored for other users only is passed over."""
-        lake, own = self._catalog.lake, field("user_id").isin(ids.spellings(user_id))
+        catalog = Catalog(self.config)  # as it is now
+        lake, own = catalog.lake, field("user_id").isin(ids.spellings(user_id))
         if not lake.has_table("recommendations"):
             raise UserError(f"{lake} has no recommendations yet. `ra-ngcf score` makes them.")
         stored = [date.fromisoformat(part["run_date"]) for part in lake.delta("recommendations").partitions()]
         for day in sorted((day for day in stored if day <= dates.latest_possible()), reverse=True):
             rows = lake.read("recommendations", where=(field("run_date") == day) & own)
             if len(rows):
-                return self._named(rows.drop_columns("model_id").sort_by("rank"))
-            scorings = [run for run in self._catalog.history(ScoringRun) if run.facts.run_date == day]
+                return _named(rows.drop_columns("model_id").sort_by("rank"), catalog)
+            scorings = [run for run in catalog.history(ScoringRun) if run.facts.run_date == day]
             if any(not run.config.scoring.users for run in scorings):
                 break
         raise UserError(
@@ -74,9 +75,9 @@ class Recommender:
         """A list ranked now, under the config's `scoring` filters.
 
         `visited` adds to what the model knows of the user, if anything. `near` is latitude and longitude, and asks
-        for places within `scoring.max_distance_km` of there; with that unset, within 25 km where there are any.
+        for places within `scoring.max_distance_km` of there; with that unset, within 25 km if that fills the list.
         """
-        from ra_ngcf.bundles import Fitted
+        from ra_ngcf.bundles import ModelEntries, with_user_rows
         from ra_ngcf.data.histories import Histories
 
         if near and not (abs(near[0]) <= 90 and abs(near[1]) <= 180):
@@ -87,17 +88,19 @@ class Recommender:
         items = [visited] if isinstance(visited, str) else list(map(str, visited))
         user = self._profile("" if user_id is None else str(user_id), items, near)
         histories = Histories(
-            pa.Table.from_pylist([user], SCHEMAS["histories"]), len(bundle.catalog), bundle.liked_from
+            pa.Table.from_pylist([user], SCHEMAS["histories"]), len(bundle.catalog), bundle.liked_from, self._now
         )
-        fitted = Fitted(*self._catalog.parents(self._model)) if user["user_key"] else Fitted(None, None)
-        users = bundle.batch(fitted.with_user_rows(histories, bundle, FULL, field("user_key") == user["user_key"]))
+        fitted = ModelEntries(*self._catalog.parents(self._model)) if user["user_key"] else ModelEntries(None, None)
+        users = bundle.batch(
+            with_user_rows(histories, bundle, fitted.user_rows(FULL, field("user_key") == user["user_key"]))
+        )
         rows = None
         if near and not settings.max_distance_km:
             rows = bundle.recommend(users, settings.model_copy(update={"max_distance_km": NEAR_KM}))
         if rows is None or len(rows) < settings.k:
             rows = bundle.recommend(users, settings)
         unknown = user_id is not None and not user["user_key"]
-        return [replace(each, unknown_user=unknown) for each in self._named(rows)]
+        return [replace(each, unknown_user=unknown) for each in _named(rows, self._catalog)]
 
     def knows(self, item_id: str | int) -> bool:
         return self._index(item_id) >= 0
@@ -119,10 +122,14 @@ class Recommender:
         bundle = bundles.load(self._model.folder, live)
         if live or not self.config.scoring.eligible:
             return bundle
-        from ra_ngcf.stages.inputs import eligible_items  # no scoring has applied this condition, so Spark must
+        from ra_ngcf.ingest.inputs import eligible_items  # no scoring has applied this condition, so Spark must
 
         allowed = index_in(bundle.catalog.ids, eligible_items(self.config)) >= 0
         return replace(bundle, catalog=replace(bundle.catalog, allowed=allowed))
+
+    @property
+    def _now(self) -> float | None:
+        return dates.end_of(self._catalog.build_of(self._model).facts.last_day)
 
     def _profile(self, user_id: str, visited: Sequence[str], near: tuple[float, float] | None) -> dict[str, Any]:
         """A row of `histories`: the build's for this user, with the visits and the place that were given."""
@@ -134,7 +141,7 @@ class Recommender:
         items = list(map(self._index, visited))
         if -1 in items:
             raise UserError(f"The published model has no item {visited[items.index(-1)]!r}.")
-        visits = {item: {"item_index": item, "count": 1} for item in items} | {
+        visits = {item: {"item_index": item, "count": 1, "day": self._now} for item in items} | {
             v["item_index"]: v for v in user["visits"]
         }
         located = [tuple(points[item]) for item in items if not np.isnan(points[item, 0])]
@@ -142,10 +149,9 @@ class Recommender:
             user |= {"latitude": home[0], "longitude": home[1], "location_id": None}
         return user | {"visits": [visits[item] for item in sorted(visits)]}
 
-    def _named(self, rows: pa.Table) -> list[Recommendation]:
-        listed = field("item_id").isin(rows["item_id"].combine_chunks())
-        items = self._catalog.latest(Build).folder.read("items", ["item_id", "name"], listed)
-        names = dict(zip(*items.to_pydict().values(), strict=True))
-        return [
-            Recommendation(**row, name=names.get(row["item_id"])) for row in rows.drop_columns("user_id").to_pylist()
-        ]
+
+def _named(rows: pa.Table, catalog: Catalog) -> list[Recommendation]:
+    listed = field("item_id").isin(rows["item_id"].combine_chunks())
+    items = catalog.latest(Build).folder.read("items", ["item_id", "name"], listed)
+    names = dict(zip(*items.to_pydict().values(), strict=True))
+    return [Recommendation(**row, name=names.get(row["item_id"])) for row in rows.drop_columns("user_id").to_pylist()]

@@ -1,10 +1,13 @@
 """A bundle of the pipeline's parts: assembled from what the stages fitted, saved with its manifest, and loaded."""
 
+import functools
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import pyarrow as pa
 from pyarrow.dataset import Expression, field
 
 from ra_ngcf import pipeline
@@ -22,8 +25,8 @@ from ra_ngcf.lake.schemas import SCHEMAS
 from ra_ngcf.models.base import Model, Models, TrainingData
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
-from ra_ngcf.ranker.lists import Bundle
-from ra_ngcf.ranker.network import Ranker
+from ra_ngcf.ranker.lists import Bundle, Head
+from ra_ngcf.ranker.network import RETURN_PRIOR, Ranker
 from ra_ngcf.ranker.recipe import Recipe
 
 
@@ -32,19 +35,44 @@ class Part(Record):
     settings: dict[str, Any] = {}
 
 
+class SavedHead(Record):
+    sources: dict[str, Part]
+    families: dict[str, Part]
+    ranker: Part
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "SavedHead":
+        def parts(ours: tuple[Any, ...]) -> dict[str, Part]:
+            return {each.name: Part(version=each.version, settings=asdict(each)) for each in ours}
+
+        return cls(sources=parts(recipe.sources), families=parts(recipe.families), ranker=Part(version=Ranker.version))
+
+    def fits(self, recipe: Recipe) -> bool:
+        return (
+            self.ranker.version == Ranker.version
+            and _has(self.sources, recipe.sources)
+            and _has(self.families, recipe.families)
+        )
+
+    def recipe(self, ours: Recipe) -> Recipe:
+        def as_saved(parts: tuple[Any, ...], saved: dict[str, Part]) -> tuple[Any, ...]:
+            return tuple(type(each)(**saved[each.name].settings) for each in parts if each.name in saved)
+
+        return Recipe(as_saved(ours.sources, self.sources), as_saved(ours.families, self.families))
+
+
 class Manifest(Record):
     """What a saved model's lists depend on, each by name. Its settings win over those of today's code."""
 
     liked_from: float | None
     weighting: dict[str, Any]
     models: dict[str, Part]
-    sources: dict[str, Part]
-    families: dict[str, Part]
-    ranker: Part
+    new_items: SavedHead
+    returns: SavedHead
 
 
 @dataclass(frozen=True)
-class Fitted:
+class ModelEntries:
     """What `train` and `build-item-models` made of one build. An experiment may have only the first."""
 
     training: Entry[Training] | None
@@ -56,7 +84,7 @@ class Fitted:
         return {entry.kind: entry.path for entry in (self.training, self.item_models) if entry}
 
     def bundle(self, view: View) -> Bundle:
-        """With the ranker's prior weights."""
+        """With the rankers' prior weights."""
         models: list[Model] = [RaNgcf.trained(self.training, view)]
         if self.item_models:
             folder = self.item_models.folder / view.name
@@ -66,23 +94,31 @@ class Fitted:
             data = TrainingData(view, view.build.config, view.build.folder)
             catalog = view.catalog(data.histories)
             models.append(ItemStatistics.fit(data))
-        ranker = Ranker.prior([feature.name for feature in pipeline.RECIPE.features])
-        return Bundle(catalog, Models(models), pipeline.RECIPE, ranker, view.liked_from).for_catalog(catalog)
+        new_items = Head(pipeline.NEW_ITEMS, Ranker.prior(pipeline.NEW_ITEMS.feature_names))
+        returns = Head(pipeline.RETURNS, Ranker.prior(pipeline.RETURNS.feature_names, RETURN_PRIOR))
+        bundle = Bundle(catalog, Models(models), pipeline.WEIGHTING, new_items, returns, view.liked_from)
+        return bundle.for_catalog(catalog)
 
-    def with_user_rows(self, users: Histories, bundle: Bundle, view: str, where: Expression) -> Histories:
-        """The users, with the columns that models store for each beside them; null where a model lacks the user."""
-        table = users.table
-        for model in bundle.models:
-            if not (model.per_user and model.table):
-                continue
-            entry = self.training if isinstance(model, RaNgcf) else self.item_models
+    def user_rows(self, view: str, where: Expression) -> Callable[[str], pa.Table]:
+        """Reads some users' rows of a model's table, by its name."""
+
+        def read(table: str) -> pa.Table:
+            entry = self.training if table == RaNgcf.table else self.item_models
             own = (field("view") == view) & where
-            stored = entry.folder.read(model.table, where=own) if entry else SCHEMAS[model.table].empty_table()
-            rows = index_in(table["user_id"], stored["user_id"])
-            stored = take_or_null(stored.drop_columns(["view", "user_id", "user_key"]), rows)
-            for column in stored.column_names:
-                table = table.append_column(column, stored[column])
-        return replace(users, table=table)
+            return entry.folder.read(table, where=own) if entry else SCHEMAS[table].empty_table()
+
+        return functools.cache(read)
+
+
+def with_user_rows(users: Histories, bundle: Bundle, read: Callable[[str], pa.Table]) -> Histories:
+    """The users, with the columns that models store for each beside them; null where a model lacks the user."""
+    table = users.table
+    for stored in (read(model.table) for model in bundle.models if model.per_user and model.table):
+        rows = index_in(table["user_id"], stored["user_id"])
+        own = take_or_null(stored.drop_columns(["view", "user_id", "user_key"]), rows)
+        for column in own.column_names:
+            table = table.append_column(column, own[column])
+    return replace(users, table=table)
 
 
 def model_versions() -> dict[str, int]:
@@ -92,24 +128,23 @@ def model_versions() -> dict[str, int]:
 
 def save(folder: Folder, bundle: Bundle) -> None:
     state.save(folder, "catalog", bundle.catalog)
-    state.save(folder, "ranker", bundle.ranker)
+    state.save(folder, "new_items_ranker", bundle.new_items.ranker)
+    state.save(folder, "returns_ranker", bundle.returns.ranker)
     for model in bundle.models:
         model.save(folder)
-    recipe = bundle.recipe
     manifest = Manifest(
         liked_from=bundle.liked_from,
-        weighting=asdict(recipe.weighting),
+        weighting=asdict(bundle.weighting),
         models={model.name: Part(version=model.version) for model in bundle.models},
-        sources={each.name: Part(version=each.version, settings=asdict(each)) for each in recipe.sources},
-        families={each.name: Part(version=each.version, settings=asdict(each)) for each in recipe.families},
-        ranker=Part(version=Ranker.version),
+        new_items=SavedHead.of(bundle.new_items.recipe),
+        returns=SavedHead.of(bundle.returns.recipe),
     )
     folder.write_json("manifest", manifest.model_dump())
 
 
-def save_for_build(folder: Folder, bundle: Bundle, ranker: Ranker, view: View) -> None:
+def save_for_build(folder: Folder, bundle: Bundle, view: View) -> None:
     """With the build's own eligible items, which serve live lists until the first scoring."""
-    save(folder, replace(bundle, ranker=ranker))
+    save(folder, bundle)
     eligible = replace(bundle.catalog, allowed=view.items["eligible"].to_numpy())
     save_live_catalog(folder, eligible, view.build.config)
 
@@ -118,30 +153,25 @@ def is_current(folder: Folder) -> bool:
     """Whether today's code has every part that a saved model needs, at the same version."""
     if not folder.has_file("manifest.json"):
         return False
-    manifest, recipe = Manifest(**folder.read_json("manifest")), pipeline.RECIPE
-    saved = [manifest.models, manifest.sources, manifest.families]
-    known: list[Any] = [pipeline.MODELS, recipe.sources, recipe.families]
-    return manifest.ranker.version == Ranker.version and all(
-        {(name, part.version) for name, part in parts.items()} <= {(each.name, each.version) for each in ours}
-        for parts, ours in zip(saved, known, strict=True)
+    saved = Manifest(**folder.read_json("manifest"))
+    return (
+        _has(saved.models, pipeline.MODELS)
+        and saved.new_items.fits(pipeline.NEW_ITEMS)
+        and saved.returns.fits(pipeline.RETURNS)
     )
 
 
 def load(folder: Folder, catalog: ItemCatalog | None = None) -> Bundle:
     """Of a model that `is_current`, with its own items or with a later `catalog`."""
-    manifest = Manifest(**folder.read_json("manifest"))
-
-    def as_saved(ours: tuple[Any, ...], saved: dict[str, Part]) -> tuple[Any, ...]:
-        return tuple(type(each)(**saved[each.name].settings) for each in ours if each.name in saved)
-
-    recipe = Recipe(
-        HistoryWeighting(**manifest.weighting),
-        as_saved(pipeline.RECIPE.sources, manifest.sources),
-        as_saved(pipeline.RECIPE.families, manifest.families),
+    saved = Manifest(**folder.read_json("manifest"))
+    bundle = Bundle(
+        catalog=catalog or state.load(folder, "catalog", ItemCatalog),
+        models=Models(kind.load(folder) for kind in pipeline.MODELS if kind.name in saved.models),
+        weighting=HistoryWeighting(**saved.weighting),
+        new_items=Head(saved.new_items.recipe(pipeline.NEW_ITEMS), state.load(folder, "new_items_ranker", Ranker)),
+        returns=Head(saved.returns.recipe(pipeline.RETURNS), state.load(folder, "returns_ranker", Ranker)),
+        liked_from=saved.liked_from,
     )
-    models = Models(kind.load(folder) for kind in pipeline.MODELS if kind.name in manifest.models)
-    ranker = state.load(folder, "ranker", Ranker)
-    bundle = Bundle(catalog or state.load(folder, "catalog", ItemCatalog), models, recipe, ranker, manifest.liked_from)
     return bundle.for_catalog(catalog) if catalog else bundle
 
 
@@ -155,6 +185,15 @@ def live_catalog(folder: Folder, config: Config) -> ItemCatalog | None:
     return state.load(folder, _live_name(config), ItemCatalog) if state.exists(folder, _live_name(config)) else None
 
 
+def copy_live_catalogs(source: Folder, target: Folder) -> None:
+    for name in (file.base_name for file in source.children() if file.base_name.startswith("catalog-")):
+        target.write_bytes(name, source.read_bytes(name))
+
+
 def _live_name(config: Config) -> str:
     conditions = [config.scoring.eligible, config.items and config.items.where]
     return f"catalog-{hashlib.sha256(json.dumps(conditions).encode()).hexdigest()[:12]}"
+
+
+def _has(saved: dict[str, Part], ours: tuple[Any, ...]) -> bool:
+    return {(name, part.version) for name, part in saved.items()} <= {(each.name, each.version) for each in ours}

@@ -47,7 +47,7 @@ IdFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the new
 def main(*words: str) -> None:
     """The entry point. The files in jobs/ give their command's name."""
     arguments = [*words, *sys.argv[1:]]
-    if arguments[:1] in (["train"], ["run"], ["demo"], ["experiment"]):
+    if arguments[:1] in (["train"], ["run"], ["demo"], ["experiment"], ["backtest"]):
         allocator.restart_tuned()
     if words and "PYSPARK_GATEWAY_PORT" in os.environ:  # a job under spark-submit
         threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
@@ -242,6 +242,20 @@ def predict(
     from ra_ngcf.stages.predict import predict
 
     predict(config, pairs, output)
+
+
+@command
+def backtest(
+    day: Annotated[datetime, typer.Option("--date", formats=["%Y-%m-%d"], help="The last day to train on.")],
+    days: Annotated[int, typer.Option(min=1, help="How many days after it to judge on.")] = 30,
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+) -> None:
+    """Train on the past, and count the visits that the lists would have found. Publishes nothing."""
+    config = _load(file, sets)
+    from ra_ngcf.experiments.backtest import backtest
+
+    backtest(config, day.date(), days)
 
 
 @command

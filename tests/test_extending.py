@@ -41,12 +41,14 @@ def test_the_manuals_new_feature_is_one_file_and_one_line(checkout, copy):
     manual = (ROOT / "docs" / "architecture.md").read_text()
     name, code = re.search(r"```python\n# ra_ngcf/(features/\w+\.py)\n(.*?)```", manual, re.DOTALL).groups()
     (checkout.package / name).write_text(code)
-    checkout.edit("pipeline.py", "    families=(\n", "    families=(\n        NameFeatures(),\n")
-    checkout.edit("pipeline.py", "\nRECIPE =", "\nfrom ra_ngcf.features.names import NameFeatures\nRECIPE =")
+    checkout.edit(
+        "pipeline.py", "        GeographyFeatures(),\n", "        GeographyFeatures(),\n        NameFeatures(),\n"
+    )
+    checkout.edit("pipeline.py", "\nNEW_ITEMS =", "\nfrom ra_ngcf.features.names import NameFeatures\nNEW_ITEMS =")
     assert checkout.run(*LIVE).stdout == copy.command(*LIVE).stdout  # the published model does not have it
     checkout.run("evaluate")
     model = copy.catalog.published()
-    assert "names" in model.folder.read_json("manifest")["families"]
+    assert "names" in model.folder.read_json("manifest")["new_items"]["families"]
     assert "the length of its name" in (copy.folder / "lake" / model.owner / "report.html").read_text()
     assert len(json.loads(checkout.run(*LIVE).stdout)) == 20
     assert not bundles.is_current(model.folder)  # to code that lacks the feature
@@ -58,7 +60,7 @@ def test_changed_constants_leave_a_published_models_lists_alone_and_a_new_versio
     checkout.edit("features/geography.py", "(0.25, 2.0, 16.0)", "(9.0, 90.0, 900.0)")
     checkout.edit("data/user_batch.py", "longest: int = 1000", "longest: int = 1")
     assert checkout.run(*LIVE).stdout == before
-    checkout.edit("features/geography.py", 'name = "geography"', 'name, version = "geography", 99')
+    checkout.edit("features/geography.py", '"geography", 2', '"geography", 99')
     refitted = checkout.run(*LIVE)
     assert "Refitting its ranker" in refitted.stderr
     assert "item models" not in refitted.stderr

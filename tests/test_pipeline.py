@@ -21,8 +21,13 @@ from ra_ngcf.models.ra_ngcf.model import RaNgcf
 from ra_ngcf.retrieval import filters
 from ra_ngcf.retrieval.popular import PopularNearby
 
-SPARSE = ["item_item", "partition_item_item", "location"]  # these list only what they have evidence for
-DENSE = ["blend", "ra_ngcf", "neumf", "nearby", "popularity"]
+SPARSE = [
+    "item_item",
+    "partition_item_item",
+    "recent_item_item",
+    "location",
+]  # these list only what they have evidence for
+DENSE = ["blend", "ra_ngcf", "neumf", "nearby", "popularity", "recent_popularity"]
 K = 10
 
 
@@ -33,7 +38,9 @@ def world(published):
     bundle, view = bundles.load(model.folder), View(catalog.build_of(model), "full")
     users = view.histories().take(slice(40)).joined_by(pa.table({"user_id": ["stranger"], "user_key": [1]}))
     assert {*scorers(bundle), "blend", "neumf"} == {*SPARSE, *DENSE}
-    return bundle, bundles.Fitted(*catalog.parents(model)).with_user_rows(users, bundle, "full", scalar(True))
+    return bundle, bundles.with_user_rows(
+        users, bundle, bundles.ModelEntries(*catalog.parents(model)).user_rows("full", scalar(True))
+    )
 
 
 def allowing(bundle, allowed):
@@ -53,7 +60,7 @@ def ranked(name, bundle, histories, k=K, **settings):
         bundle = replace(
             bundle, models=Models([*bundle.models, replace(bundle.models[RaNgcf], kind=name, tower=tower)])
         )
-    return scorers(bundle)[name].top(users, bundle.models, filters.new_items(users, **settings), k)[0]
+    return scorers(bundle)[name].top(users, bundle.models, filters.unseen(users, **settings), k)[0]
 
 
 @pytest.mark.parametrize("name", SPARSE + DENSE)
@@ -129,5 +136,12 @@ def test_a_long_list_is_full(world):
 
 
 def test_no_two_parts_share_a_name():
-    for parts in (pipeline.MODELS, pipeline.RECIPE.sources, pipeline.RECIPE.families, pipeline.RECIPE.features):
+    for parts in (
+        pipeline.MODELS,
+        *(
+            parts
+            for recipe in (pipeline.NEW_ITEMS, pipeline.RETURNS)
+            for parts in (recipe.sources, recipe.families, recipe.features)
+        ),
+    ):
         assert len({part.name for part in parts}) == len(parts)

@@ -77,7 +77,9 @@ class Interactions(Source):
     """A kind in the `event` column → its strength. Below 0 is a dislike. [Usual kinds](inputs.md#events) need none."""
 
     @model_validator(mode="after")
-    def _pattern_is_sparks(self) -> Self:
+    def _pattern_is_sparks(self, info: ValidationInfo) -> Self:
+        if (info.context or {}).get("recorded"):  # by a release that may have let it pass
+            return self
         if self.timestamp_format == "FILL_IN":
             raise ValueError("timestamp_format is still FILL_IN; choose one of the patterns beside it")
         letters = set("".join((self.timestamp_format or "").split("'")[::2]))
@@ -87,10 +89,13 @@ class Interactions(Source):
 
 
 class Items(Source):
-    """Where the items are."""
+    """What and where the items are."""
 
     required = ("item_id",)
     optional = ("latitude", "longitude", "postal_code", "name")
+
+    attributes: Annotated[list[str], OneOrMore, Field(max_length=20)] | None = None
+    """Columns that say what an item is, the category first. Default: those named like `category` and `brand`."""
 
 
 class Users(Source):
@@ -179,7 +184,7 @@ class Ratings(Section):
     """The lowest rating that counts as a positive. Default: anything above the middle of the scale."""
 
 
-class Model(Section):
+class GraphModel(Section):
     """The graph model."""
 
     kind: Literal["ra_ngcf", "ngcf", "lightgcn", "mf", "neumf"] = "ra_ngcf"
@@ -275,7 +280,9 @@ class Scoring(Section):
     max_distance_km: float | None = Field(default=None, gt=0)
     """Only items known to be this near the user's home. Users with no known home have no limit."""
     exclude_seen: bool = True
-    """Turn off for [reorders](scoring.md#reorders)."""
+    """Turn off for [return visits](scoring.md#return-visits)."""
+    only_seen: bool = False
+    """Only items that the user has liked before: a "buy it again" list."""
     users: Users | None = None
     """Score only the users in this file."""
     max_shrink: float = Field(default=0.2, ge=0, le=1)
@@ -323,7 +330,7 @@ class Config(Section):
     filter: Filter = Filter()
     split: Split = Split()
     ratings: Ratings = Ratings()
-    model: Model = Model()
+    model: GraphModel = GraphModel()
     train: Train = Train()
     neighbors: Neighbors = Neighbors()
     evaluation: Evaluation = Evaluation()

@@ -15,6 +15,10 @@ class Truth:
     relevant: sparse.csr_array  # [users, items]
     totals: Array  # [users], which also counts items that the model has never heard of
 
+    @classmethod
+    def of(cls, relevant: sparse.csr_array) -> "Truth":
+        return cls(relevant, np.asarray((relevant > 0).sum(axis=1)))
+
     def __getitem__(self, users: Array | slice) -> "Truth":
         return Truth(self.relevant[users], self.totals[users])
 

@@ -1,5 +1,6 @@
 """Small operations on NumPy and Arrow arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,3 +44,12 @@ def index_in(values: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArr
 def take_or_null(table: pa.Table, rows: Array) -> pa.Table:
     """The table's rows, with nulls for each −1."""
     return table.take(pa.array(rows, mask=rows < 0))
+
+
+def stacked(batches: Sequence[Array], padding: int = 0) -> Array:
+    """Batches of rows, padded to the same number of columns."""
+    width = max(batch.shape[1] for batch in batches)
+    result = np.full((sum(map(len, batches)), width, *batches[0].shape[2:]), padding, batches[0].dtype)
+    for batch, stop in zip(batches, np.cumsum([len(batch) for batch in batches]), strict=True):
+        result[stop - len(batch) : stop, : batch.shape[1]] = batch
+    return result

@@ -48,6 +48,30 @@ def _product_at(
             slots[item] = 0
 
 
+def values_at(matrix: sparse.csr_array, candidates: Array) -> Array:
+    """Each user's own entries."""
+    return product_at(sparse.eye_array(len(candidates), format="csr"), matrix, candidates).sums
+
+
+@njit(nogil=True, cache=True)
+def row_means_at(users: tuple, scales: Array, items: tuple, candidates: Array) -> tuple[Array, Array]:
+    """The mean of each user's entries over the columns that a candidate's row has: as they are, and times `scales`."""
+    (user_offsets, user_columns, values), (item_offsets, item_columns, _) = users, items
+    plain, scaled = np.zeros(candidates.shape, np.float32), np.zeros(candidates.shape, np.float32)
+    own = np.zeros(len(scales), np.float32)
+    for user in range(len(candidates)):
+        entries = slice(user_offsets[user], user_offsets[user + 1])
+        own[user_columns[entries]] = values[entries]
+        for slot, item in enumerate(candidates[user]):
+            if item >= 0:
+                start, stop = item_offsets[item], item_offsets[item + 1]
+                for column in item_columns[start:stop]:
+                    plain[user, slot] += own[column] / (stop - start)
+                    scaled[user, slot] += own[column] * scales[column] / (stop - start)
+        own[user_columns[entries]] = 0
+    return plain, scaled
+
+
 @njit(nogil=True, cache=True, fastmath=True)
 def dots_at(users: Array, items: Array, candidates: Array) -> Array:
     """The dot product of each user's vector with their candidates'."""

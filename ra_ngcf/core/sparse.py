@@ -52,3 +52,9 @@ def padded(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_arra
     """The same entries in a larger shape."""
     offsets = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
     return sparse.csr_array((matrix.data, matrix.indices, offsets), (rows, columns))
+
+
+def row_shares(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Each row divided by its sum."""
+    sums = np.maximum(matrix.sum(axis=1), 1e-9)[rows_of(matrix.indptr)]
+    return sparse.csr_array(((matrix.data / sums).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)

@@ -28,11 +28,24 @@ def checked(day: date | None) -> date:
 
 def last_day(rows: Mapping[date, int]) -> date | None:
     """Where a log ends, from its rows by day. A few strays, long after all the others, do not move that."""
-    days = sorted(rows, reverse=True)
-    end, later, few = next(iter(days), None), 0, max(1, STRAY_SHARE * sum(rows.values()))
-    for day, before in pairwise(days):
-        if (later := later + rows[day]) > few:
+    return _edge(sorted(rows, reverse=True), rows)
+
+
+def first_day(rows: Mapping[date, int]) -> date | None:
+    return _edge(sorted(rows), rows)
+
+
+def _edge(days: list[date], rows: Mapping[date, int]) -> date | None:
+    """The first of the days, but for strays."""
+    edge, outside, few = next(iter(days), None), 0, max(1, STRAY_SHARE * sum(rows.values()))
+    for day, following in pairwise(days):
+        if (outside := outside + rows[day]) > few:
             break
-        if day - before > STRAY_GAP:
-            end = before
-    return end
+        if abs(day - following) > STRAY_GAP:
+            edge = following
+    return edge
+
+
+def end_of(day: date | None) -> float | None:
+    """In days since 1970."""
+    return (day - date(1970, 1, 1)).days + 1.0 if day else None

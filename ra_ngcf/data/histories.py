@@ -1,8 +1,8 @@
 """Users and their visits, as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,15 @@ from scipy import sparse
 from ra_ngcf.core.arrays import Array, offsets_of
 
 PRIVATE_VISITS = 3
+MICROSECONDS_A_DAY = 86_400 * 10**6
+
+
+class Events(NamedTuple):
+    """The rows behind the visits. A visit that has none of its own counts as one event, on its day."""
+
+    visit: Array  # which one, counted over all the users
+    day: Array
+    weight: Array  # its strength; 0 for a return or a dislike
 
 
 @dataclass(frozen=True)
@@ -20,21 +29,20 @@ class Histories:
     table: pa.Table
     item_count: int
     liked_from: float | None  # the lowest rating that is a positive
+    now: float | None = None  # the day that they are as of, counted from 1970; None where the log has no times
 
     def __len__(self) -> int:
         return len(self.table)
 
     def take(self, rows: Array | slice) -> "Histories":
         table = self.table[rows] if isinstance(rows, slice) else self.table.take(rows)
-        return Histories(table, self.item_count, self.liked_from)
+        return replace(self, table=table)
 
     def joined_by(self, users: pa.Table) -> "Histories":
         """With more users, who have no visits. Their other columns may be left out."""
         users = users.append_column("size", pa.repeat(pa.scalar(0, pa.int32()), len(users)))
         users = users.append_column("visits", pa.array([[]] * len(users), self.table["visits"].type))
-        return Histories(
-            pa.concat_tables([self.table, users], promote_options="default"), self.item_count, self.liked_from
-        )
+        return replace(self, table=pa.concat_tables([self.table, users], promote_options="default"))
 
     def column(self, name: str) -> Array:
         return self.table[name].to_numpy()
@@ -63,9 +71,49 @@ class Histories:
         return is_positive(self.field("count"), self.field("rating"), self.liked_from)
 
     @cached_property
+    def strength(self) -> Array:
+        """Of each visit, up to 1: a view is less than a purchase."""
+        return np.where(self.field("count") > 0, np.minimum(self.field("count"), 1), 1)
+
+    @cached_property
     def frequency(self) -> Array:
-        """A weight for each visit, which grows slowly from 1 with its count."""
-        return 1 + np.log(np.maximum(self.field("count"), 1))
+        """A weight for each visit, which grows slowly with its count."""
+        return self.strength * (1 + np.log(np.maximum(self.field("count"), 1)))
+
+    @cached_property
+    def event_counts(self) -> Array:
+        return np.nan_to_num(self.field("events")).astype(np.int64)
+
+    @cached_property
+    def events(self) -> Events:
+        stored, bare = self.table["events"].combine_chunks().flatten(), np.flatnonzero(self.event_counts == 0)
+        moments = stored.field("timestamp").cast(pa.int64()).to_numpy(zero_copy_only=False)
+        counts, strengths = (stored.field(name).to_numpy(zero_copy_only=False) for name in ("count", "strength"))
+        return Events(
+            visit=np.append(np.arange(len(self.event_counts)).repeat(self.event_counts), bare),
+            day=np.append(moments / MICROSECONDS_A_DAY, self.field("day")[bare]),
+            weight=np.append(counts.clip(0, 1) * strengths.clip(min=0), self.field("count")[bare]),
+        )
+
+    @cached_property
+    def occasions(self) -> Array:
+        """How often each visit was made, whatever the quantity."""
+        return np.bincount(self.events.visit, self.events.weight, len(self.event_counts))
+
+    @cached_property
+    def first_days(self) -> Array:
+        """Of each visit; its `day` is the last."""
+        days = np.full(len(self.event_counts), np.nan)
+        np.fmin.at(days, self.events.visit, self.events.day)
+        return days
+
+    def age(self, days: Array) -> Array:
+        """The days from then until now, NaN where either is unknown."""
+        return np.maximum((np.nan if self.now is None else self.now) - days.astype(np.float64), 0)
+
+    def fade(self, days: Array, half_life: float) -> Array:
+        """A weight that halves with age. What has no time keeps it whole."""
+        return np.exp2(-np.nan_to_num(self.age(days)) / half_life)
 
     @cached_property
     def seen(self) -> sparse.csr_array:

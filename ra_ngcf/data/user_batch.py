@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 class HistoryWeighting:
     longest: int = 1000  # of the visits that shape a list; all of them are still left out of it
     recency_days: float = 7  # a visit this long before the user's last counts 1/√2
+    negligible: float = 0.05  # the weight of a faded visit
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,32 @@ class UserBatch:
         return self._thinned(self.histories.matrix(where=~self.histories.positive))
 
     @cached_property
-    def recency(self) -> Array:
-        """A weight for each visit, which falls from 1 with the time from it to the user's last."""
-        days, rows = self.histories.field("day"), rows_of(self.histories.seen.indptr)
-        last = np.full(len(self), np.nan, np.float32)
-        np.fmax.at(last, rows, days)
-        return np.nan_to_num(np.sqrt(1 + (last[rows] - days) / self.weighting.recency_days) ** -1, nan=1)
+    def last_days(self) -> Array:
+        """Of each user's last visit."""
+        last = np.full(len(self), np.nan)
+        np.fmax.at(last, rows_of(self.histories.seen.indptr), self.histories.field("day"))
+        return last
 
     @cached_property
     def emphasis(self) -> sparse.csr_array:
         """Liked items, weighted up where they were visited again and down where it was long ago."""
-        return self._thinned(self.histories.matrix(self.recency * self.histories.frequency, self.histories.positive))
+        histories = self.histories
+        ages = self._before_last(np.arange(len(histories.positive)), histories.field("day"))
+        recency = (1 + ages / self.weighting.recency_days) ** -0.5
+        return self._thinned(histories.matrix(recency * histories.frequency, histories.positive))
+
+    def faded_visits(self, half_life: float) -> Array:
+        """For each visit that is a like, its events, which halve with their age at the user's last."""
+        if half_life not in self.memo:
+            events, liked = self.histories.events, self.histories.positive
+            weights = events.weight * np.exp2(-self._before_last(events.visit, events.day) / half_life)
+            self.memo[half_life] = np.bincount(events.visit, weights, len(liked)) * liked
+        return self.memo[half_life]
+
+    def interests(self, half_life: float) -> sparse.csr_array:
+        """Liked items by the root of `faded_visits`, so that a daily stop does not drown the rest."""
+        weights = np.sqrt(self.faded_visits(half_life))
+        return self._thinned(self.histories.matrix(weights, weights > self.weighting.negligible))
 
     @cached_property
     def homes(self) -> Array:
@@ -74,6 +90,10 @@ class UserBatch:
     def warm(self) -> Array:
         """Has a visit to go by."""
         return np.diff(self.histories.seen.indptr) > 0
+
+    def _before_last(self, visits: Array, days: Array) -> Array:
+        owners = rows_of(self.histories.seen.indptr)[visits]
+        return np.nan_to_num(self.last_days[owners] - days).clip(min=0)
 
     def _thinned(self, matrix: sparse.csr_array) -> sparse.csr_array:
         return thinned(matrix, self.weighting.longest)

@@ -64,7 +64,12 @@ def rewriting(incumbent: Entry[Build], build: Entry[Build], config: Config) -> s
     """The past does not change: a pair that one build had is in the next, unless the log no longer goes back to it."""
 
     def selection(entry: Entry[Build]) -> tuple:
-        return entry.config.filter, entry.config.interactions.where, entry.config.split
+        return (
+            entry.config.filter,
+            entry.config.interactions.where,
+            entry.config.interactions.events,
+            entry.config.split,
+        )
 
     if selection(incumbent) != selection(build):
         return None

@@ -11,6 +11,7 @@ from ra_ngcf.evaluation import metrics
 from ra_ngcf.evaluation.held_out import HeldOut
 from ra_ngcf.evaluation.measure import BLEND, Measured
 from ra_ngcf.evaluation.significance import Estimate, estimate, wilcoxon
+from ra_ngcf.lake.schemas import TEST
 from ra_ngcf.models.location_clusters import LocationClusters
 from ra_ngcf.ranker.lists import Bundle
 
@@ -44,7 +45,9 @@ class Comparison:
 class Findings:
     bundle: Bundle  # of `holdout`, with the ranker that was measured
     held_out: dict[str, HeldOut]  # by split
+    test: HeldOut  # with the users who only returned
     measured: dict[str, dict[str, Measured]]  # by split and scorer; a split with no positives is left out
+    all_visits: dict[str, Measured]  # on test, by scorer; empty where nobody returns
     predictions: pa.Table  # of `rating_predictions`
     k: int
     sampled: bool  # whether there are more users than these
@@ -66,7 +69,7 @@ class Findings:
     def rows(self) -> list[dict[str, Any]]:
         """Of the `metrics` table, but for the model's id."""
         found: dict[tuple[str, str, str], Estimate] = {}
-        for split, by_scorer in self.measured.items():
+        for split, by_scorer in [*self.measured.items(), (TEST, self.all_visits)]:
             for scorer, measured in by_scorer.items():
                 found |= {(scorer, split, name): estimate(values) for name, values in measured.per_user.items()}
                 found |= {(scorer, split, name): Estimate(value) for name, value in measured.overall.items()}

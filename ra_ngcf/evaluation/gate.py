@@ -54,12 +54,12 @@ class Lead:
         )
 
 
-def decide(catalog: Catalog, build: Entry[Build], model_id: str, findings: Findings) -> Verdict:
+def decide(catalog: Catalog, build: Entry[Build], findings: Findings) -> Verdict:
     incumbent, metric = catalog.published(), f"ndcg@{findings.k}"
     versus = findings.comparisons(metric).get(BASELINE)
     reasons = ["It is clearly worse than popularity."] if versus and versus.clearly_behind else []
     newer = incumbent and is_past(catalog, build)
-    if incumbent and incumbent.model_id != model_id and not newer:
+    if incumbent and not newer:
         before, config = catalog.build_of(incumbent), catalog.config
         checks = [
             shrinkage(catalog, build, config),

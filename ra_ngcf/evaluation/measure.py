@@ -4,19 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ra_ngcf.config.settings import Scoring
 from ra_ngcf.core import earth
-from ra_ngcf.core.accuracy import Truth, accuracy
-from ra_ngcf.core.arrays import Array, unit
+from ra_ngcf.core.accuracy import accuracy
+from ra_ngcf.core.arrays import Array, stacked, unit
 from ra_ngcf.core.top_k import ItemFilter
 from ra_ngcf.data.user_batch import UserBatch
 from ra_ngcf.evaluation import metrics
-from ra_ngcf.evaluation.held_out import HeldOut, stacked
+from ra_ngcf.evaluation.held_out import HeldOut
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
 from ra_ngcf.ranker.lists import Bundle
+from ra_ngcf.retrieval import filters
 from ra_ngcf.retrieval.base import CandidateSource
 
 BLEND = "blend"  # the whole recommender, as a `scorer` of `metrics`
+ALL_VISITS = "all_visits_"  # starts the name of a metric that counts return visits too
+BASELINES = ("popularity", "recent_popularity", "nearby")
 
 
 @dataclass(frozen=True)
@@ -26,32 +30,67 @@ class Measured:
     overall: dict[str, float]  # those that are no mean over users
 
 
-def scorers(bundle: Bundle) -> dict[str, CandidateSource]:
-    """The sources that this data allows, by their names in `metrics`."""
-    usable = [source for source in bundle.recipe.sources if source.applies(bundle.models, bundle.catalog)]
+def scorers(bundle: Bundle, returns: bool = False) -> dict[str, CandidateSource]:
+    """The sources that this data allows, by their names in `metrics`. For all visits, only the simple baselines."""
+    sources = bundle.new_items.recipe.sources
+    if returns:
+        sources = (*bundle.returns.recipe.sources, *(each for each in sources if each.name in BASELINES))
+    usable = [source for source in sources if source.applies(bundle.models, bundle.catalog)]
     return {source.scorer(bundle.models)[0]: source for source in usable}
 
 
 def measure(bundle: Bundle, held_out: HeldOut, ks: list[int], with_ranker: bool = True) -> dict[str, Measured]:
-    """By scorer, over all items and with no filter but the user's known items."""
+    """Of new items, by scorer, over all items and with no filter but the user's known items."""
     sources, longest = scorers(bundle), max(ks)
 
-    def ranked(users: UserBatch, item_filter: ItemFilter, _: Truth) -> dict[str, Array]:
-        found = {BLEND: bundle.rank(users, item_filter, longest).items} if with_ranker else {}
+    def ranked(users: UserBatch, item_filter: ItemFilter, _: HeldOut) -> dict[str, Array]:
+        found = (
+            {BLEND: bundle.new_items.rank(users, bundle.models, item_filter, longest).top(longest)}
+            if with_ranker
+            else {}
+        )
         return found | {name: each.top(users, bundle.models, item_filter, longest)[0] for name, each in sources.items()}
 
-    batches = held_out.each_batch(bundle, ranked)
-    names = batches[0] if batches else {}
-    return {name: _measured(bundle, held_out, stacked([batch[name] for batch in batches], -1), ks) for name in names}
+    return {
+        name: _measured(bundle, held_out, lists, ks)
+        for name, lists in _joined(held_out.each_batch(bundle, ranked)).items()
+    }
 
 
-def ndcg(bundle: Bundle, held_out: HeldOut, k: int) -> Array:
-    """Of each user's list."""
+def measure_all_visits(bundle: Bundle, held_out: HeldOut, ks: list[int]) -> dict[str, Measured]:
+    """Of lists with `exclude_seen: false`, against new and return visits together."""
+    sources, longest, truth = scorers(bundle, returns=True), max(ks), held_out.all_visits
 
-    def of_batch(users: UserBatch, item_filter: ItemFilter, truth: Truth) -> Array:
-        return accuracy(truth.hits(bundle.rank(users, item_filter, k).items), truth.totals, k)["ndcg"]
+    def ranked(users: UserBatch, *_: object) -> dict[str, Array]:
+        found = {BLEND: bundle.rank(users, Scoring(k=longest, exclude_seen=False)).top(longest)}
+        return found | {
+            name: each.top(users, bundle.models, filters.revisits(users), longest)[0] for name, each in sources.items()
+        }
+
+    def measured(lists: Array) -> Measured:
+        hits = truth.hits(lists)
+        per_user = {
+            f"{ALL_VISITS}{name}@{k}": values for k in ks for name, values in accuracy(hits, truth.totals, k).items()
+        }
+        return Measured(lists, per_user, {})
+
+    return {name: measured(lists) for name, lists in _joined(held_out.each_batch(bundle, ranked)).items()}
+
+
+def ndcg(bundle: Bundle, held_out: HeldOut, k: int, with_returns: bool = False) -> Array:
+    """Of each user's list: of new items, or of all."""
+
+    def of_batch(users: UserBatch, item_filter: ItemFilter, rows: HeldOut) -> Array:
+        ranking, truth = bundle.new_items.rank(users, bundle.models, item_filter, k), rows.truth
+        if with_returns:
+            ranking, truth = bundle.with_returns(users, ranking, Scoring(k=k)), rows.all_visits
+        return accuracy(truth.hits(ranking.top(k)), truth.totals, k)["ndcg"]
 
     return np.concatenate(held_out.each_batch(bundle, of_batch))
+
+
+def _joined(batches: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: stacked([batch[name] for batch in batches], -1) for name in (batches[0] if batches else ())}
 
 
 def _measured(bundle: Bundle, held_out: HeldOut, ranked: Array, ks: list[int]) -> Measured:

@@ -48,7 +48,7 @@ def render(findings: Findings, bundle: Bundle, about: About) -> str:
         metrics=rows[of_lists].pivot_table("value", "metric", "scorer", sort=False),
         ratings=dict(zip(rows[~of_lists].metric, rows[~of_lists].value, strict=True)),
         slopes=sorted(
-            zip(findings.bundle.recipe.features, findings.bundle.ranker.slopes, strict=True),
+            zip(findings.bundle.new_items.recipe.features, findings.bundle.new_items.ranker.slopes, strict=True),
             key=lambda pair: -abs(pair[1]),
         ),
         locations=findings.recall_by_location().head(SHOWN) if findings.split else pd.DataFrame(),
@@ -58,7 +58,9 @@ def render(findings: Findings, bundle: Bundle, about: About) -> str:
 
 
 def _labels(bundle: Bundle) -> dict[str, str]:
-    return {BLEND: "Blend"} | dict(source.scorer(bundle.models) for source in scorers(bundle).values())
+    return {BLEND: "Blend"} | dict(
+        source.scorer(bundle.models) for source in (scorers(bundle) | scorers(bundle, returns=True)).values()
+    )
 
 
 def _shown(catalog: ItemCatalog) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 from pyarrow.dataset import field
 
 import ra_ngcf
-from ra_ngcf.bundles import Fitted
+from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.config.settings import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import held_out
@@ -81,7 +81,10 @@ def _lists(config: Config, build: Entry[Build], whole: bool) -> Trial:
     catalog = Catalog(config)
     vectors = catalog.latest(Training, model_id=model_id)
     item_models = build_item_models(config, model_id=vectors.model_id) if whole else None
-    findings, scorer = assess(config, build, Fitted(vectors, item_models)), BLEND if whole else config.model.kind
+    findings, scorer = (
+        assess(config, build, ModelEntries(vectors, item_models)).findings,
+        BLEND if whole else config.model.kind,
+    )
     (catalog.lake / vectors.owner).delete()
     if len(findings.measured) < 2:
         raise UserError("An experiment needs both validation and test rows.")
@@ -107,6 +110,8 @@ def _partitions(config: Config, build: Entry[Build]) -> Trial:
         protocol.rating_errors(settings.predictor, histories, partitions, view.held_out(split, rated))
         for split in (VALIDATION, TEST)
     )
-    listed = held_out.by_split(view, builds.first_share(cold or protocol.LISTED_SHARE), lambda users: users)[TEST]
+    listed = held_out.by_split(view, builds.first_share(cold or protocol.LISTED_SHARE), lambda users: users)[
+        TEST
+    ].explorers
     figures |= protocol.list_precision(settings.predictor, histories, partitions, listed, config.seed)
     return Trial(figures, -validation["rmse"], dict(zip(map(str, keys), errors.tolist(), strict=True)), {})

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from ra_ngcf.core.arrays import Array
-from ra_ngcf.core.kernels import product_at
+from ra_ngcf.core.kernels import product_at, values_at
 from ra_ngcf.data.user_batch import UserBatch
 from ra_ngcf.features.base import Columns, Feature, FeatureFamily
 from ra_ngcf.models.base import Models
@@ -16,10 +15,11 @@ from ra_ngcf.models.user_knn import UserKnn
 
 @dataclass(frozen=True)
 class LikeMindedFeatures(FeatureFamily):
-    name = "like_minded"
+    name, version = "like_minded", 2
     features = (
         Feature("like_minded_users", "liked by the most similar users"),
         Feature("like_minded_level", "how strongly those users like it", typical=-2.5),
+        Feature("like_minded_lately", "discovered lately by those users"),
         Feature("closest_user", "how similar the closest user who likes it is"),
         Feature("own_location", "liked in the user's location"),
         Feature("similar_locations", "liked in the most similar locations"),
@@ -28,8 +28,8 @@ class LikeMindedFeatures(FeatureFamily):
     least_vote: float = 0.02  # added before a logarithm
 
     def __call__(self, users: UserBatch, items: Array, models: Models) -> Columns:
-        each_user, locations = sparse.eye_array(len(users), format="csr"), models[LocationClusters]
-        total, largest = (np.sqrt(product_at(each_user, votes, items).sums) for votes in models[UserKnn].votes(users))
+        locations = models[LocationClusters]
+        total, largest, recent = (np.sqrt(values_at(votes, items)) for votes in models[UserKnn].votes(users))
         own = locations.own(users)
         elsewhere = product_at(own @ locations.similar, locations.favourites, items)
         values = {
@@ -39,4 +39,6 @@ class LikeMindedFeatures(FeatureFamily):
             "own_location": np.sqrt(product_at(own, locations.favourites, items).sums),
             "similar_locations": np.sqrt(elsewhere.sums),
         }
+        if users.histories.now is not None:
+            values["like_minded_lately"] = recent
         return Columns(values, {"similar_location": elsewhere.sources})

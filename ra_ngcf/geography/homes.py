@@ -4,34 +4,44 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from ra_ngcf.core.arrays import index_in
-from ra_ngcf.ingest.edges import MICROSECONDS_A_DAY, in_view
+from ra_ngcf.core.arrays import index_in, offsets_of
+from ra_ngcf.data.histories import MICROSECONDS_A_DAY
+from ra_ngcf.ingest.edges import in_view
 from ra_ngcf.lake.schemas import VISIT
-from ra_ngcf.spark.user_ranges import UserRange
 
 PLACE = ("location_id", "latitude", "longitude", "place_name")
 
 
-def histories(user_range: UserRange, edges: pa.Table, items: pa.Table, view: str) -> pa.Table:
+def histories(
+    users: pa.Table, listed: pa.Table, edges: pa.Table, items: pa.Table, view: str, keep_all: bool = False
+) -> pa.Table:
     """The rows of `histories` for the users who are listed, or have a visit in the view.
 
-    The location is the user's postal code, else the widest region around their coordinates, else the widest region
-    that they visit most. Home is their own coordinates, else the middle of their visits in that region.
+    `listed` and `edges` each have a column `user`, which is a row of `users`. The location is the user's postal code,
+    else the widest region around their coordinates, else the widest region that they visit most. Home is their own
+    coordinates, else the middle of their visits in that region.
     """
-    known, everyone = in_view(edges, view).combine_chunks(), np.arange(len(user_range.users))
-    sizes = np.bincount(known["user"].to_numpy(), minlength=len(everyone))
+    known, everyone = in_view(edges, view).combine_chunks(), np.arange(len(users))
+    sizes = np.bincount(known["user"].to_numpy(), minlength=len(users))
+    offsets, events = np.append(0, sizes.cumsum()), known["events"].combine_chunks()
     day = compute.divide(known["timestamp"].cast(pa.int64()).cast(pa.float64(), safe=False), float(MICROSECONDS_A_DAY))
-    visits = pa.table([known["item_index"], known["count"], known["rating"], day], VISIT.names).cast(pa.schema(VISIT))
-    place, present = _of_each(everyone, _most_visited(known, items)), sizes > 0
-    if len(user_range.listed):
-        own, present[user_range.listed["user"].to_numpy()] = _of_each(everyone, user_range.listed), True
+    visits = [known["item_index"], known["count"], known["rating"], day, events.value_lengths()]
+    visits = pa.table(visits, VISIT.names).cast(pa.schema(VISIT)).to_struct_array().combine_chunks()
+    place, is_listed = _of_each(everyone, _most_visited(known, items)), np.zeros(len(users), bool)
+    if len(listed):
+        own = _of_each(everyone, listed)
         named = compute.if_else(own["location_id"].is_valid(), own["place_name"], place["place_name"])
         place = {name: compute.coalesce(own[name], place[name]) for name in PLACE} | {"place_name": named}
-    lists = pa.ListArray.from_arrays(np.append(0, sizes.cumsum()), visits.to_struct_array().combine_chunks())
-    columns = {"view": pa.repeat(view, len(everyone)), "size": sizes, "visits": lists}
-    return pa.table({name: user_range.users[name] for name in user_range.users.column_names} | place | columns).filter(
-        present
-    )
+        is_listed[listed["user"].to_numpy()] = True
+    columns = {
+        "view": pa.repeat(view, len(users)),
+        "size": sizes,
+        "visits": pa.ListArray.from_arrays(offsets, visits),
+        "events": pa.ListArray.from_arrays(offsets_of(events)[offsets], events.flatten()),
+        "listed": is_listed,
+    }
+    rows = pa.table({name: users[name] for name in users.column_names} | place | columns)
+    return rows.filter(keep_all | is_listed | (sizes > 0))
 
 
 def _most_visited(edges: pa.Table, items: pa.Table) -> pa.Table:

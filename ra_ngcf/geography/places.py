@@ -17,7 +17,9 @@ def one_each(rows: DataFrame, key: str) -> DataFrame:
 
     A stray row therefore decides nothing. Ties go to the lowest point or code, and to the longest name.
     """
-    others = [name for name in ("postal_code", "name", "eligible") if name in rows.columns and name != key]
+    others = [
+        name for name in ("postal_code", "name", "attributes", "eligible") if name in rows.columns and name != key
+    ]
     rows = rows.select(key, *(F.when(is_located(), F.col(axis)).alias(axis) for axis in AXES), *others)
     weight = F.lit(1)
     if not others:  # the visits: many rows, and mostly few points
@@ -29,6 +31,7 @@ def one_each(rows: DataFrame, key: str) -> DataFrame:
     chosen = {
         "postal_code": F.mode("postal_code", deterministic=True),
         "name": F.mode(name, deterministic=True)["name"],
+        "attributes": F.mode("attributes", deterministic=True),
         "eligible": F.min("eligible"),
     }
     return rows.groupBy(key).agg(*(point[axis].alias(axis) for axis in AXES), *(chosen[c].alias(c) for c in others))

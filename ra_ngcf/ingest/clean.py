@@ -7,11 +7,11 @@ from datetime import date, timedelta
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from ra_ngcf.config.settings import Interactions
+from ra_ngcf.config.settings import Interactions, Items
 from ra_ngcf.data import dates, ids
 from ra_ngcf.ingest import columns, values
 from ra_ngcf.ingest.columns import FILE, PROBLEM, RAW
-from ra_ngcf.ingest.table import Table
+from ra_ngcf.ingest.table import Table, named
 
 NO_COORDINATE = ("NA", "N/A", "NAN", "NULL", "NONE", "?", "-")
 GUEST = "a guest: user_id is empty"
@@ -66,7 +66,9 @@ def clean(
     if "timestamp" in table.names:
         future = kept & _after(parsed["timestamp"], dates.latest_possible())
         kept &= ~_after(parsed["timestamp"], as_of or dates.latest_possible())
-    first_fault = F.coalesce(*(F.when(applies, reason) for reason, applies in _faults(table, parsed).items()))
+    first_fault = F.coalesce(
+        *(F.when(applies, reason) for reason, applies in _faults(table, parsed, is_log=bool(log)).items())
+    )
     frame = frame.select(
         *(value.alias(ours) for ours, value in parsed.items()),
         F.col(FILE).alias("file"),
@@ -103,13 +105,17 @@ def _parsed(table: Table, log: Interactions | None, country: str | None) -> dict
         parsed[ours] = parse(table.text(ours)) if ours in table.names else F.lit(None).cast(kind)
     if log and "event" in parsed:
         parsed["strength"] = values.strength(parsed["event"], log.events) if "event" in table.names else F.lit(1.0)
+    if isinstance(table.source, Items):
+        texts = [named(name).cast("string") for name in table.attributes]
+        texts = [F.when(~text.isin("", *table.source.null_values), text) for text in texts]
+        parsed["attributes"] = F.array(*texts).cast("array<string>")
     if "postal_code" in parsed:
         has_codes = "postal_code" in table.names
         parsed["zip_plus_4"] = table.text("postal_code").rlike(r"^\d{5}-\d{4}$") if has_codes else F.lit(False)
     return parsed
 
 
-def _faults(table: Table, parsed: dict[str, Column]) -> dict[str, Column]:
+def _faults(table: Table, parsed: dict[str, Column], is_log: bool) -> dict[str, Column]:
     """Reason → when it applies, for the columns that the file has. A row gets the first that does."""
 
     def unreadable(ours: str) -> Column:
@@ -120,8 +126,7 @@ def _faults(table: Table, parsed: dict[str, Column]) -> dict[str, Column]:
 
     faults = {}
     for ours in table.source.required:
-        is_visitor = ours == "user_id" and isinstance(table.source, Interactions)
-        faults[GUEST if is_visitor else f"{ours} is empty"] = table.text(ours).isNull()
+        faults[GUEST if is_log and ours == "user_id" else f"{ours} is empty"] = table.text(ours).isNull()
         if ours in columns.IDS:
             rounded = parsed[ours].contains("+") & parsed[ours].rlike(ids.ROUNDED)
             faults[f"{ours} is in scientific notation, which has lost digits; export it as text"] = rounded

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Sequence
 
-from ra_ngcf.config.settings import Source
+from ra_ngcf.config.settings import Items, Source
 from ra_ngcf.errors import UserError
 
 IDS = ("user_id", "item_id")
@@ -35,6 +35,24 @@ ALIASES = {
     "postal_code": ("zip zipcode postcode",),
     "name": ("title itemname placename", "productname venuename shopname storename businessname"),
 }
+ATTRIBUTES = (
+    "category categories categoryname categorypath productcategory genre genres cuisine cuisines type producttype",
+    "subcategory department aisle tags brand brandname chain manufacturer",
+)
+
+
+def attributes(names: Sequence[str], source: Source, file: object) -> list[str]:
+    """The columns that say what an item is."""
+    if not isinstance(source, Items):
+        return []
+    by_plain = {plain(name): name for name in names}
+    if source.attributes is None:
+        return [by_plain[usual] for usual in " ".join(ATTRIBUTES).split() if usual in by_plain]
+    if missing := [name for name in source.attributes if plain(name) not in by_plain]:
+        raise UserError(
+            f"{file} has no column {missing[0]}, which items.attributes names. It has: {', '.join(names[:50])}."
+        )
+    return [by_plain[plain(name)] for name in source.attributes]
 
 
 def candidates(ours: str, names: Sequence[str], source: Source) -> list[str]:

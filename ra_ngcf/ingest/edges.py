@@ -5,21 +5,20 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.dataset import field
 
-from ra_ngcf.config.settings import Split
 from ra_ngcf.core.arrays import Array, index_in
-from ra_ngcf.core.hashing import scramble
+from ra_ngcf.data.histories import MICROSECONDS_A_DAY
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake.schemas import FULL, TIME
+from ra_ngcf.lake.schemas import EVENT, FULL, TIME
 
-SHARES = (0.8, 0.9)  # of the pairs, before validation and before test
-COLD_PAIRS = 5
 NEVER = np.iinfo(np.int64).min
-MICROSECONDS_A_DAY = 86_400 * 10**6
-VALUES = ("count", "rating", "timestamp")
+VALUES = ("count", "rating", "timestamp", "events")
 
 
-def collapse(visits: pa.Table, item_ids: pa.Array | pa.ChunkedArray) -> pa.Table:
-    """A pair takes its earliest split, as a position in SPLITS. Its `holdout_` values come from that split alone."""
+def collapse(visits: pa.Table, item_ids: pa.Array | pa.ChunkedArray, timed: bool = False) -> pa.Table:
+    """A pair takes its earliest split, as a position in SPLITS. Its `holdout_` values come from that split alone.
+
+    Of a `timed` log, it also keeps its rows as `events`.
+    """
     user, item = visits["user"].to_numpy(), index_in(visits["item_id"], item_ids)
     if (item < 0).any():  # rows that an executor lost are read again
         raise UserError("The interactions changed while the job was reading them. Run it again.")
@@ -41,8 +40,8 @@ def collapse(visits: pa.Table, item_ids: pa.Array | pa.ChunkedArray) -> pa.Table
     return pa.table(
         {"user": user[first], "item_index": item[first], "split": split}
         | {"rows": sizes, "copies": np.add.reduceat(copy * 1, starts)}
-        | _merged(rows, starts, ~copy)
-        | {f"holdout_{name}": values for name, values in _merged(rows, starts, ~copy & in_first_split).items()}
+        | _merged(rows, starts, ~copy, timed)
+        | {f"holdout_{name}": values for name, values in _merged(rows, starts, ~copy & in_first_split, timed).items()}
     )
 
 
@@ -64,7 +63,7 @@ def _copies(rows: dict[str, Array]) -> Array:
     return copy
 
 
-def _merged(rows: dict[str, Array], starts: Array, among: Array) -> dict[str, pa.Array | Array]:
+def _merged(rows: dict[str, Array], starts: Array, among: Array, timed: bool) -> dict[str, pa.Array | Array]:
     """VALUES of each pair, from some of its rows. Rounded, since the order of a sum shows in its last digits."""
     sizes = np.diff(starts, append=len(among))
 
@@ -79,7 +78,15 @@ def _merged(rows: dict[str, Array], starts: Array, among: Array) -> dict[str, pa
         "count": _net_count(rows["count"] * among, rows["strength"], starts).round(9),
         "rating": pa.array((total / np.maximum(ratings, 1)).round(9), mask=ratings == 0),
         "timestamp": pa.array(last, TIME, mask=last == NEVER),
+        "events": _events(rows, starts, among & timed),
     }
+
+
+def _events(rows: dict[str, Array], starts: Array, among: Array) -> pa.ListArray:
+    moments = rows["moment"][among]
+    values = [pa.array(rows[name][among], pa.float32(), from_pandas=True) for name in ("count", "strength", "rating")]
+    events = pa.StructArray.from_arrays([pa.array(moments, TIME, mask=moments == NEVER), *values], fields=list(EVENT))
+    return pa.ListArray.from_arrays(np.append(0, np.add.reduceat(among * 1, starts).cumsum()), events)
 
 
 def _net_count(count: Array, strength: Array, starts: Array) -> Array:
@@ -97,37 +104,7 @@ def _net_count(count: Array, strength: Array, starts: Array) -> Array:
     return balance.clip(min=0)
 
 
-def at_random(edges: pa.Table, user_keys: Array, item_keys: Array, seed: int) -> pa.Table:
-    """8:1:1 within each user. Remainders fall by chance, and a user's first pair is always for training."""
-    user, item = edges["user"].to_numpy(), edges["item_index"].to_numpy()
-    position = _positions(user, _chance(seed, user_keys[user], item_keys[item]))
-    share = (position + _chance(seed, user_keys)[user]) / np.bincount(user)[user]
-    split = np.where(position == 0, 0, np.searchsorted(SHARES, share, side="right"))
-    return edges.drop_columns("split").append_column("split", pa.array(split))
-
-
-def sparser(edges: pa.Table, user_keys: Array, item_keys: Array, settings: Split, seed: int) -> pa.Table:
-    """Less the train pairs that an experiment takes away."""
-    if not settings.drop_train_share and not settings.cold_user_share:
-        return edges
-    user, item, held_out = edges["user"].to_numpy(), edges["item_index"].to_numpy(), edges["split"].to_numpy() > 0
-    chance, warm = _chance(seed, item_keys[item], user_keys[user]), user_keys >= settings.cold_user_share * 2**63
-    left = ~held_out & (chance >= settings.drop_train_share)
-    return edges.filter(held_out | (left & (warm[user] | (_positions(user, chance + ~left) < COLD_PAIRS))))
-
-
 def in_view(edges: pa.Table, view: str) -> pa.Table:
     """`full` has every pair, and `holdout` only what the train rows say."""
     known, prefix = (edges, "") if view == FULL else (edges.filter(field("split") == 0), "holdout_")
     return pa.table({name: known[name] for name in ("user", "item_index")} | {v: known[prefix + v] for v in VALUES})
-
-
-def _positions(user: Array, order: Array) -> Array:
-    """Each edge's place among its user's, when those are sorted by `order`, which is below 2."""
-    positions = np.empty(len(user), np.int64)
-    positions[np.argsort(user.astype(np.int64) << 41 | (order * 2**40).astype(np.int64))] = np.arange(len(user))
-    return positions - np.searchsorted(user, user)
-
-
-def _chance(*parts: Array | int) -> Array:
-    return (scramble(*parts) >> 24) / 2**40

@@ -1,11 +1,10 @@
 """Finds the header of delimited text by its column names, which also settles the delimiter."""
 
-import contextlib
 import csv
 import itertools
 from dataclasses import dataclass
 
-from ra_ngcf.config.settings import Interactions, Source
+from ra_ngcf.config.settings import Source
 from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import columns, text
 from ra_ngcf.ingest.files import File
@@ -79,19 +78,3 @@ class Sniffer:
 
     def _quote(self, delimiter: str) -> str:
         return self.source.quote if len(delimiter) == 1 else ""
-
-
-def other_tables(source: Source, files: list[File]) -> list[File]:
-    """The entries of zips and the sheets of workbooks, such as notes, that are not the source's while others are."""
-    sniffer, members = Sniffer(source), [file for file in files if file.member]
-    headers: dict[File, tuple[str, ...]] = {}
-    for member in members:
-        with contextlib.suppress(UserError):  # a picture, say
-            headers[member] = sniffer.layout(member).names
-    own = {member: names for member, names in headers.items() if columns.has_required(names, source)}
-    if not isinstance(source, Interactions) and len({frozenset(names) for names in own.values()}) > 1:
-        raise UserError(
-            f"{source.path} holds several tables with {source.required[0]}: {', '.join(m.member for m in own)}. "
-            "Save the one that is meant as a file of its own."
-        )
-    return [member for member in members if member not in own] if own else []

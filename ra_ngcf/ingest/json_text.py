@@ -1,5 +1,6 @@
 """JSON files as one line of text for each record, for Spark to parse."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -37,6 +38,14 @@ def records(span: text.Span, encoding: str | None) -> Iterator[pa.Table]:
     for block in text.lines(span, encoding):
         lines = compute.utf8_trim_whitespace(pa.array(block.splitlines(), pa.string()))
         yield pa.table({RAW: lines.filter(compute.not_equal(lines, ""))})
+
+
+def first_keys(file: File, encoding: str | None) -> list[str]:
+    """Of its first record; none where that is not JSON."""
+    head = next(text.blocks(text.Span.whole(file), encoding, 2**16), b"").decode().lstrip("[ \t\r\n")
+    with contextlib.suppress(json.JSONDecodeError, TypeError):
+        return list(json.JSONDecoder().raw_decode(head)[0])
+    return []
 
 
 def _is_array(file: File, encoding: str | None) -> bool:

@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 from ra_ngcf.config.settings import Filter, Split
 from ra_ngcf.core.arrays import index_in
 from ra_ngcf.errors import UserError
-from ra_ngcf.ingest import edges
-from ra_ngcf.ingest.edges import SHARES
+from ra_ngcf.ingest import edges, splits
+from ra_ngcf.ingest.splits import SHARES
 from ra_ngcf.lake.records import Tally
 from ra_ngcf.spark.user_ranges import VISIT_COLUMNS, UserRange, map_user_ranges
 
@@ -76,7 +76,7 @@ def train_points(rows: DataFrame, kind: str, size: int, seed: int) -> DataFrame:
     def drawn(user_range: UserRange) -> pa.Table:
         items = user_range.visits.group_by(["item_id", "item_key"]).aggregate([]).sort_by("item_id")
         found = edges.collapse(user_range.visits, items["item_id"])
-        found = edges.at_random(found, user_range.users["user_key"].to_numpy(), items["item_key"].to_numpy(), seed)
+        found = splits.at_random(found, user_range.users["user_key"].to_numpy(), items["item_key"].to_numpy(), seed)
         pairs = found["user"].to_numpy().astype(np.int64) * len(items) + found["item_index"].to_numpy()
         own = user_range.visits["user"].to_numpy().astype(np.int64) * len(items)
         own += index_in(user_range.visits["item_id"], items["item_id"])

@@ -10,8 +10,8 @@ from pyarrow import parquet
 
 from ra_ngcf.config.settings import Source
 from ra_ngcf.errors import UserError
-from ra_ngcf.ingest import columns, delimited, files, json_text, text
-from ra_ngcf.ingest.header import Sniffer, other_tables
+from ra_ngcf.ingest import columns, delimited, files, json_text, members, text
+from ra_ngcf.ingest.header import Sniffer
 from ra_ngcf.lake.folder import Folder
 
 Sample = dict[str, list[str]]  # a column's name → its value in each row, empty where missing
@@ -33,9 +33,8 @@ def sample(source: Source) -> Sample:
     """From files all through the source. The columns are the first file's."""
     found = files.unpacked(files.find(source.path))
     kind = files.format_of(source.path, found)
-    if kind == "csv":
-        others = other_tables(source, found)
-        found = [file for file in found if file not in others]
+    others = members.others(source, kind, found)
+    found = [file for file in found if file not in others]
     found = [file for file in found if kind != "delta" or re.search(r"(?<!checkpoint)\.parquet$", file.location)]
     chosen, values = found[:: -(-len(found) // SAMPLE_FILES) or 1], defaultdict(list)
     names = [field.name for field in Folder(source.path).delta("").schema().fields] if kind == "delta" else []
@@ -76,9 +75,9 @@ def event_kinds(values: list[str], most: int) -> list[str]:
     return [spellings[kind] for kind, _ in Counter(map(columns.plain, values)).most_common(most) if kind]
 
 
-def describes(names: list[str], items: list[str]) -> bool:
-    """Whether an item keeps its name from row to row, which it would not if the names were the customers'."""
-    pairs = {(item, name) for item, name in zip(items, names, strict=True) if name}
+def describes(values: list[str], items: list[str]) -> bool:
+    """Whether an item keeps its value from row to row, which it would not if the values were the customers'."""
+    pairs = {(item, value) for item, value in zip(items, values, strict=True) if value}
     return 0 < len(pairs) <= 1.3 * len(set(items))
 
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import IntegralType, StringType, StructType
 
 from ra_ngcf.config.settings import Interactions, Source
 from ra_ngcf.data import ids
-from ra_ngcf.ingest import columnar, columns, delimited, files, json_text, text
+from ra_ngcf.ingest import columnar, columns, delimited, files, json_text, members, text
 from ra_ngcf.ingest.columns import FILE, PROBLEM, RAW
 from ra_ngcf.ingest.files import File
-from ra_ngcf.ingest.header import Sniffer, other_tables
+from ra_ngcf.ingest.header import Sniffer
 from ra_ngcf.ingest.scan import Piece, scan
 from ra_ngcf.ingest.table import Table, named
 from ra_ngcf.lake import storage
@@ -31,17 +31,24 @@ class _Naming:
     log: Interactions | None
     ours: dict[str, str] = field(default_factory=dict)  # → the frame's name
     spellings: dict[str, str] = field(default_factory=dict)  # of every column, by its lower case
+    attributes: dict[str, None] = field(default_factory=dict)  # the frame's names, in order
     by_header: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
 
     def wanted(self, names: Sequence[str], file: object) -> dict[str, str]:
-        """The frame's name → the file's, for our columns and those that a condition names."""
+        """The frame's name → the file's, for our columns, the attributes, and those that a condition names."""
         if (header := tuple(names)) not in self.by_header:
             matched = columns.match(names, self.source, file)
-            if self.log and (time := columns.match(names, self.log, file).get("timestamp")):
-                matched["timestamp"] = time
+            if self.log and columns.has_required(names, self.log):  # and not another sheet of its workbook
+                matched |= {
+                    ours: name for ours, name in columns.match(names, self.log, file).items() if ours == "timestamp"
+                }
             self.ours = matched | self.ours
             spelt = {self.spellings.setdefault(name.lower(), name): name for name in names if name}
-            mentioned = {own: name for own, name in spelt.items() if columns.named_in(self.sql, name)}
+            described = [self.spellings[name.lower()] for name in columns.attributes(names, self.source, file)]
+            self.attributes |= dict.fromkeys(described)
+            mentioned = {
+                own: name for own, name in spelt.items() if own in described or columns.named_in(self.sql, name)
+            }
             self.by_header[header] = mentioned | {self.ours[ours]: name for ours, name in matched.items()}
         return self.by_header[header]
 
@@ -68,12 +75,11 @@ def read(spark: SparkSession, source: Source, eligible: str | None = None, log: 
     else:
         if isinstance(source, Interactions):
             skipped |= dict.fromkeys(files.copies(source.path, found), "a duplicate of another file, so counted once")
-        if kind == "csv":
-            skipped |= dict.fromkeys(other_tables(source, found), f"no {' and '.join(source.required)}")
+        skipped |= dict.fromkeys(members.others(source, kind, found), f"no {' and '.join(source.required)}")
         reader = {"csv": _delimited, "json": _json, "parquet": _parquet}[kind]
         frame = reader(spark, naming, [file for file in found if file not in skipped])
     reasons = {str(file): reason for file, reason in skipped.items()}
-    return Table(source, frame, naming.ours, list(naming.spellings.values()), reasons)
+    return Table(source, frame, naming.ours, list(naming.spellings.values()), reasons, list(naming.attributes))
 
 
 def _delimited(spark: SparkSession, naming: _Naming, found: list[File]) -> DataFrame:
@@ -118,21 +124,37 @@ def _json(spark: SparkSession, naming: _Naming, found: list[File]) -> DataFrame:
             parse = partial(json_text.records, span, source.encoding)
             pieces.append(Piece(file, span.size, parse, {RAW: RAW}, folders | {FILE: number}))
     lines = scan(spark, source.path, pieces, pa.schema(types))
+    first_keys = files.each(partial(json_text.first_keys, encoding=source.encoding), found)
     # One record of each shape is enough for Spark to find every key.
     shapes = lines.groupBy(F.schema_of_variant(F.try_parse_json(RAW))).agg(F.first(RAW).alias("record"))
     examples = shapes.rdd.map(lambda row: row.record)
     inferred = spark.read.json(examples, primitivesAsString=True, columnNameOfCorruptRecord=PROBLEM).schema
     keys = [key for key in inferred if key.name != PROBLEM]
     folder_names = [name for name in types if name not in (RAW, FILE, *inferred.names)]
-    wanted = naming.wanted([*(key.name for key in keys), *folder_names], source.path)
-    schema = StructType([key for key in keys if key.name in wanted]).add(PROBLEM, StringType())
+    spellings = _json_spellings([key.name for key in keys], first_keys, source)
+    wanted = naming.wanted([*spellings, *folder_names], source.path)
+    read_keys = {key for name in wanted for key in spellings.get(name, ())}
+    schema = StructType([key for key in keys if key.name in read_keys]).add(PROBLEM, StringType())
     record = F.col("_record")
+
+    def value(name: str) -> Column:
+        return (
+            named(name) if name in folder_names else F.coalesce(*(record[key] for key in spellings[name])).alias(name)
+        )
+
     return lines.withColumn("_record", F.from_json(RAW, schema, {"columnNameOfCorruptRecord": PROBLEM})).select(
-        *(named(name) if name in folder_names else record[name].alias(name) for name in wanted),
-        F.when(record[PROBLEM].isNotNull(), "not valid JSON").alias(PROBLEM),
-        RAW,
-        FILE,
+        *map(value, wanted), F.when(record[PROBLEM].isNotNull(), "not valid JSON").alias(PROBLEM), RAW, FILE
     )
+
+
+def _json_spellings(keys: list[str], first_keys: list[list[str]], source: Source) -> dict[str, list[str]]:
+    """Each column → the keys that hold it. There are several where files spell one of ours differently."""
+    spellings = {key: [key] for key in keys}
+    for ours in source.required + source.optional:
+        in_files = (columns.candidates(ours, own, source) for own in dict.fromkeys(map(tuple, first_keys)))
+        if len(alike := list(dict.fromkeys(found[0] for found in in_files if len(found) == 1))) > 1:
+            spellings = {key: own for key, own in spellings.items() if key not in alike} | {alike[0]: alike}
+    return spellings
 
 
 def _delta(spark: SparkSession, naming: _Naming) -> DataFrame:

@@ -23,6 +23,7 @@ class Table:
     names: dict[str, str]  # ours → the file's
     all_columns: list[str]  # the files' own, for messages
     skipped: dict[str, str] = field(default_factory=dict)  # a file that is not read → why
+    attributes: list[str] = field(default_factory=list)
 
     def text(self, ours: str) -> Column:
         """One of our columns as text, null where the value is missing."""

@@ -53,7 +53,7 @@ def tally(rows: Rows, max_rejected_share: float) -> Tally:
         guests=guests,
         rejected=dict(reasons.most_common()),
         present={column: sum(group[f"has_{column}"] for group in used) for column in columns},
-        first_day=min(by_day, default=None),
+        first_day=dates.first_day(by_day),
         last_day=dates.last_day(by_day),
         events=_event_kinds(rows) if "event" in columns else {},
         skipped_files=rows.skipped,

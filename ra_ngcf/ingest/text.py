@@ -55,7 +55,7 @@ def blocks(span: Span, encoding: str | None, size: int = BLOCK_BYTES) -> Iterato
                 if b"\0" in block and len(block) % 2:  # half a character of UTF-16
                     block += stream.read(1)
                 if encoding or b"\0" in block or not block.isascii():
-                    encoding = encoding or encoding_of(block, span.file)
+                    encoding = encoding or encoding_of(_whole_characters(block, more=bool(stream.peek(1))), span.file)
                     decoder = decoder or codecs.getincrementaldecoder(encoding)()
                     block = decoder.decode(block, final=not stream.peek(1)).encode()
                 yield block.removeprefix(codecs.BOM_UTF8) if at_start else block
@@ -81,6 +81,11 @@ def lines(span: Span, encoding: str | None, size: int = BLOCK_BYTES) -> Iterator
             yield block[:end]
     if rest:
         yield rest + b"\n"
+
+
+def _whole_characters(block: bytes, more: bool) -> bytes:
+    """A line that is longer than a block is cut anywhere. In UTF-8, a character ends before the next ASCII byte."""
+    return block.rstrip(bytes(range(128, 256))) if more and b"\0" not in block else block
 
 
 def _longest_line(block: bytes) -> int:

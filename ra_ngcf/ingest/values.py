@@ -48,10 +48,10 @@ def instant(text: Column, pattern: str | None) -> Column:
     epoch = number(text)
     size = F.abs(epoch)
     micros = F.when(size < 1e11, epoch * 1e6).when(size < 1e14, epoch * 1e3).when(size < 1e17, epoch)
-    compact = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$"
+    compact = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"
     return (
         F.when(
-            F.length(text).isin(8, 14) & text.rlike(compact),
+            F.length(text).isin(8, 12, 14) & text.rlike(compact),
             F.try_to_timestamp(F.rpad(text, 14, "0"), F.lit("yyyyMMddHHmmss")),
         )
         .when(text.rlike(r"^\d{4}[-/.]\d\d?[-/.]\d"), _year_first(text))

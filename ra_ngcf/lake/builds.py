@@ -11,12 +11,13 @@ from scipy import sparse
 from ra_ngcf.core.accuracy import Truth
 from ra_ngcf.core.arrays import index_in
 from ra_ngcf.core.sparse import ones
-from ra_ngcf.data.histories import Histories, is_positive
+from ra_ngcf.data import dates
+from ra_ngcf.data.histories import MICROSECONDS_A_DAY, Histories, is_positive
 from ra_ngcf.data.items import ItemCatalog, region_matrix
 from ra_ngcf.lake.catalog import Entry
 from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Build
-from ra_ngcf.lake.schemas import HOLDOUT, location_item_table
+from ra_ngcf.lake.schemas import HOLDOUT, SCHEMAS, location_item_table
 
 ALL_KEYS = 2**63
 
@@ -50,24 +51,37 @@ class View:
         own = self.build.folder / self.name
         return own if own.has_table("items") else self.build.folder
 
+    @property
+    def now(self) -> float | None:
+        """The day that it is as of, counted from 1970."""
+        facts = self.build.facts
+        return (
+            facts.cuts[0] / MICROSECONDS_A_DAY if facts.cuts and self.name == HOLDOUT else dates.end_of(facts.last_day)
+        )
+
+    @cached_property
+    def region_edges(self) -> pa.Table:
+        return self._places.read("item_region_edges")
+
     def regions(self) -> sparse.csr_array:
-        return region_matrix(self._places.read("item_region_edges"), len(self.items))
+        return region_matrix(self.region_edges, len(self.items))
 
     def catalog(self, histories: Histories) -> ItemCatalog:
         """From all its users' histories. To `holdout`, an item that only held-out rows mention does not exist yet."""
         exists = self.items["listed"].to_numpy() | (histories.seen.sum(axis=0) > 0) | (self.name != HOLDOUT)
-        return ItemCatalog.of(self.items, self._places.read("item_region_edges"), exists, histories.private)
+        return ItemCatalog.of(self.items, self.region_edges, exists, histories.private)
 
     def sample(self, users: int) -> Expression:
         """About this many users, at random and always the same. Test rows have no say in who they are."""
         return first_share(users / self.build.facts.users[HOLDOUT])
 
-    def histories(self, where: Expression | None = None) -> Histories:
+    def histories(self, where: Expression | None = None, with_events: bool = True) -> Histories:
         """In the order of their keys."""
+        columns = [name for name in SCHEMAS["histories"].names if with_events or name != "events"]
         own = field("view") == self.name
-        table = self.build.folder.read("histories", where=own if where is None else own & where)
+        table = self.build.folder.read("histories", columns, own if where is None else own & where)
         table = table.sort_by([("user_key", "ascending"), ("user_id", "ascending")])
-        return Histories(table, self.build.facts.items, self.liked_from)
+        return Histories(table, self.build.facts.items, self.liked_from, self.now)
 
     def held_out(self, split: str, where: Expression) -> pa.Table:
         """A split's pairs, with the rating that `holdout` would see."""
@@ -89,4 +103,4 @@ def truth(pairs: pa.Table, users: Histories) -> tuple[Truth, sparse.csr_array]:
     liked = is_positive(pairs["holdout_count"].to_numpy(), pairs["holdout_rating"].to_numpy(), users.liked_from)
     shape = len(users), users.item_count
     relevant = ones(rows[liked], items[liked], shape)
-    return Truth(relevant, np.diff(relevant.indptr)), ones(rows, items, shape)
+    return Truth.of(relevant), ones(rows, items, shape)

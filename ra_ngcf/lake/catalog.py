@@ -42,7 +42,7 @@ class Entry(Generic[Kind]):
     @cached_property
     def config(self) -> Config:
         """Of the command that made it."""
-        return Config.model_validate_json(self.config_json)
+        return Config.model_validate_json(self.config_json, context={"recorded": True})
 
     @property
     def owner(self) -> str:

@@ -17,7 +17,9 @@ from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Build, Evaluation, ItemModels, Retirement, ScoringRun, Training
 
 # The lake may be a folder that holds the user's own models/ too.
-OURS = re.compile(r"(builds/|models/|checkpoints/[0-9a-f]{20}-)\d{8}T\d{12}-[0-9a-f]{4}|checkpoints/[0-9a-f]{20}")
+OURS = re.compile(
+    r"(builds/|models/|backtests/|checkpoints/[0-9a-f]{20}-)\d{8}T\d{12}-[0-9a-f]{4}|checkpoints/[0-9a-f]{20}"
+)
 
 
 def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
@@ -29,7 +31,7 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
     complete = {entry.owner for entry in catalog.entries}
     folders = [
         f"{kind}/{child.base_name}"
-        for kind in ("builds", "models", "checkpoints")
+        for kind in ("builds", "models", "checkpoints", "backtests")
         for child in (lake / kind).children()
     ]
     for path in filter(OURS.fullmatch, folders):

@@ -67,6 +67,7 @@ class Build(Reading):
     unlisted_rows: int = 0
     dislikes: int = 0  # pairs
     split: str
+    cuts: list[int] = []  # of a `time` split: where validation and test start, in microseconds
     pairs: dict[str, int]  # by split
     users: dict[str, int]  # with a visit, by view
     all_users: int

@@ -10,7 +10,8 @@ TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 TEXT, INT, LONG, FLOAT, DOUBLE = pa.string(), pa.int32(), pa.int64(), pa.float32(), pa.float64()
 TIME = pa.timestamp("us", "UTC")
 POINT = {"latitude": DOUBLE, "longitude": DOUBLE}
-VISIT = pa.struct({"item_index": INT, "count": FLOAT, "rating": FLOAT, "day": FLOAT})
+VISIT = pa.struct({"item_index": INT, "count": FLOAT, "rating": FLOAT, "day": FLOAT, "events": INT})
+EVENT = pa.struct({"timestamp": TIME, "count": FLOAT, "strength": FLOAT, "rating": FLOAT})
 LOCATION_ITEM = {
     "location_id": TEXT,
     "item_id": TEXT,
@@ -57,6 +58,7 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "name": TEXT,
         **POINT,
         "postal_code": TEXT,
+        "attributes": pa.list_(TEXT),
         "listed": pa.bool_(),
         "eligible": pa.bool_(),
     },
@@ -82,6 +84,8 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "place_name": TEXT,
         "size": INT,
         "visits": pa.list_(VISIT),
+        "events": pa.list_(EVENT),
+        "listed": pa.bool_(),
     },
     "location_item_ratings": LOCATION_ITEM,
     "holdout_location_item_ratings": LOCATION_ITEM,
@@ -101,6 +105,7 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "peer_items": pa.list_(INT),
         "peer_votes": pa.list_(FLOAT),
         "peer_largest_votes": pa.list_(FLOAT),
+        "peer_recent_votes": pa.list_(FLOAT),
     },
     "location_clusters": {"view": TEXT, "location_id": TEXT, "name": TEXT, **POINT, "users": LONG, "cluster": INT},
     "similar_locations": {
@@ -121,6 +126,13 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "similarity": FLOAT,
         "item_index": INT,
         "similar_item_index": INT,
+    },
+    "recent_similar_items": {
+        "view": TEXT,
+        "measure": TEXT,
+        "item_index": INT,
+        "similar_item_index": INT,
+        "similarity": FLOAT,
     },
     "rating_predictions": {
         "user_id": TEXT,

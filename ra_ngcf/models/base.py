@@ -7,6 +7,7 @@ from typing import ClassVar, Self, TypeVar, cast
 
 import pyarrow as pa
 from pyarrow.dataset import Expression, field
+from scipy import sparse
 
 from ra_ngcf.config.settings import Config
 from ra_ngcf.data.histories import Histories
@@ -53,6 +54,10 @@ class TrainingData:
     @cached_property
     def partitions(self) -> list[Partition]:
         return self.locations.partitions(self.histories, self.config.neighbors.partitioning, self.config.seed)
+
+    def location_items(self) -> sparse.csr_array:
+        """[locations, items] of Bayesian averages."""
+        return self.view.location_items(self.locations.table["location_id"], "bayesian_average")
 
     def table(self, name: str, columns: list[str] | None = None, where: Expression | None = None) -> pa.Table:
         """This view's rows."""

@@ -36,6 +36,15 @@ def cluster_locations(view: View, histories: Histories, config: Config) -> Locat
     return Locations(places.append_column("view", pa.repeat(view.name, len(places))))
 
 
+def fans(histories: Histories, places: Locations) -> sparse.csr_array:
+    """[locations, items] of the residents who like each item."""
+    return _residents(histories, places) @ histories.liked
+
+
+def _residents(histories: Histories, places: Locations) -> sparse.csr_array:
+    return ones(places.of(histories), np.arange(len(histories)), (len(places.table), len(histories)))
+
+
 @dataclass(frozen=True)
 class LocationClusters(Model):
     name, table = "location_clusters", "similar_locations"
@@ -54,7 +63,7 @@ class LocationClusters(Model):
     def fit_shard(cls, data: TrainingData, shard: Shard) -> Iterator[pa.Table]:
         ids, positions = data.locations.table["location_id"], earth.positions(coordinates(data.locations.table))
         rows = np.arange(len(ids))[shard.strided]
-        found = spectral.most_similar(data.view.location_items(ids, "bayesian_average"), rows, SIMILAR_LOCATIONS)
+        found = spectral.most_similar(data.location_items(), rows, SIMILAR_LOCATIONS)
         own, rank, other, similarity = long_form(rows, *found)
         yield pa.table(
             {
@@ -72,16 +81,16 @@ class LocationClusters(Model):
         places, histories, alike = data.locations, data.histories, data.table("similar_locations")
         ids = places.table["location_id"].combine_chunks()
         pairs = index_in(alike["location_id"], ids), index_in(alike["similar_location_id"], ids)
-        residents = ones(places.of(histories), np.arange(len(histories)), (len(ids), len(histories)))
+        residents = _residents(histories, places)
         any_item = ItemFilter.of(sparse.csr_array((len(ids), histories.item_count)))
-        items, fans = best_of_product(residents, histories.liked, any_item, FAVOURITES)
+        items, users = best_of_product(residents, histories.liked, any_item, FAVOURITES)
         return cls(
             ids=ids,
             names=places.table["name"].combine_chunks(),
             coordinates=coordinates(places.table),
             clusters=places.clusters,
             similar=sparse.csr_array((alike["similarity"].to_numpy(), pairs), (len(ids), len(ids)), np.float32),
-            favourites=from_lists(items, fans / (residents.sum(axis=1)[:, None] + DAMPING), histories.item_count),
+            favourites=from_lists(items, users / (residents.sum(axis=1)[:, None] + DAMPING), histories.item_count),
             partitioning=data.config.neighbors.partitioning,
             seed=data.config.seed,
         )

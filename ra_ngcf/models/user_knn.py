@@ -22,6 +22,7 @@ from ra_ngcf.models.base import Model, Shard, TrainingData
 NEIGHBOURS, ITEMS_KEPT = 30, 100
 LONGEST = 500  # of a user's items, and of an item's users, which bounds the work for one user
 USERS_AT_ONCE = 2**13
+HALF_LIFE_DAYS = 45
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,19 @@ class UserKnn(Model):
     """All its state is in the table, a row for each user."""
 
     name, table, per_user = "user_knn", "peer_items", True
+    version = 2
 
     @classmethod
     def fit_shard(cls, data: TrainingData, shard: Shard) -> Iterator[pa.Table]:
         return neighbours_items(data.histories, shard.contiguous(len(data.histories)))
 
     def votes(self, users: UserBatch) -> list[sparse.csr_array]:
-        """[users, items] of the sum of the neighbours' votes, and of the largest one."""
+        """[users, items] of the sum of the neighbours' votes, of the largest one, and of their sum faded with age."""
         table, shape = users.histories.table, (len(users), len(users.catalog))
         items = table["peer_items"].combine_chunks()
-        columns = [table[name].combine_chunks().flatten() for name in ("peer_votes", "peer_largest_votes")]
+        columns = [
+            table[name].combine_chunks().flatten() for name in ("peer_votes", "peer_largest_votes", "peer_recent_votes")
+        ]
         return [
             sparse.csr_array((np.array(votes), np.array(items.flatten()), offsets_of(items)), shape)
             for votes in columns
@@ -49,6 +53,9 @@ def neighbours_items(histories: Histories, users: slice) -> Iterator[pa.Table]:
     """Rows of `peer_items`. A vote is the square of a cosine, in which rare and repeated visits count more."""
     visits = thinned(histories.matrix(histories.frequency, histories.positive), LONGEST)
     liked = thinned(histories.liked, LONGEST)
+    discovered = thinned(
+        histories.matrix(histories.fade(histories.first_days, HALF_LIFE_DAYS), histories.positive), LONGEST
+    )
     rarity = np.maximum(visits.sum(axis=0), 1) ** -0.5
     visits = sparse.diags_array(np.maximum(visits @ rarity, 1e-9) ** -0.5) @ visits
     by_item = thinned((visits * rarity).T.tocsr(), LONGEST)
@@ -63,6 +70,7 @@ def neighbours_items(histories: Histories, users: slice) -> Iterator[pa.Table]:
             "peer_votes": sums,
             "peer_largest_votes": product_at(votes, liked, items).largest,
         }
+        columns["peer_recent_votes"] = product_at(votes, discovered, items).sums
         offsets = np.append(0, (items >= 0).sum(axis=1).cumsum())
         yield pa.table(
             {name: histories.table[name].take(rows) for name in ("view", "user_id", "user_key")}

@@ -25,6 +25,7 @@ class Reason:
     names_location: bool = False  # rather than an item
 
 
+RETURN = "visited before"
 FALLBACK = Reason("popular", ("popularity", "trend"))
 SIMILAR_VISIT = Reason(
     "because you visited ",

@@ -1,4 +1,4 @@
-"""Fits the ranker on held-out rows, by softmax over each user's candidates."""
+"""Fits a ranker on held-out visits, by softmax over each user's candidates."""
 
 from dataclasses import replace
 
@@ -6,60 +6,80 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ra_ngcf.core.adam import Adam
 from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.hashing import choose
+from ra_ngcf.ranker.examples import Examples
 from ra_ngcf.ranker.network import Ranker, forward
 
-HIDDEN = 32
-LEARNING_RATE = 0.02
-USERS_A_STEP = 128
-STEPS_A_ROUND = 50
-PASSES, FEWEST_ROUNDS = 7, 8
-FEWEST_USERS = 50  # with a validation item among their candidates; with fewer, the prior stands
+HIDDEN = 64
+LEARNING_RATE = 0.01
+ROWS_A_STEP, CANDIDATES_A_STEP = 128, 112
+PASSES, FEWEST_STEPS = 7, 300
+# Weight decay is this over the users, within the limits: the fewer there are, the more a fit needs holding back.
+DECAY_TIMES_USERS, DECAY_LIMITS = 6000, (0.05, 2.5)
+FEWEST_ROWS = 50  # with fewer, the prior stands
+CHECKED_BELOW, KEPT_BACK_ONE_IN = 500, 5  # with fewer rows, some users are kept back, to choose the fit or the prior
+PADDING = -1e9
+SLOPE_ROWS = 500
 
 
-def fit(prior: Ranker, features: Array, valid: Array, relevant: Array, seed: int) -> Ranker:
-    """From [users, candidates, features] and two [users, candidates] masks.
+class _Objective:
+    """The cross-entropy of where users went. A busy user counts by the root of their visits."""
 
-    A tenth of the users is kept back, and chooses among the prior and each round's weights.
-    """
-    if len(features) < FEWEST_USERS:
+    def __init__(self, examples: Examples, generator: torch.Generator) -> None:
+        self.generator, self.features = generator, torch.from_numpy(examples.features)
+        self.valid, self.relevant = torch.from_numpy(examples.valid), torch.from_numpy(examples.relevant)
+        self.elsewhere = torch.from_numpy(examples.elsewhere).float()[:, None]
+        self.elsewhere_score = 0.0 if examples.elsewhere.any() else PADDING
+
+    def __call__(self, weights: list[Tensor], rows: Tensor, width: int) -> Tensor:
+        """On at most `width` candidates a row: the relevant ones, and a sample that stands for all the others."""
+        valid, relevant = self.valid[rows], self.relevant[rows]
+        priority = torch.rand(valid.shape, generator=self.generator) + 2 * valid + 2 * relevant
+        slots = priority.topk(min(width, valid.shape[1]), sorted=False).indices
+        features = self.features.flatten(0, 1).index_select(0, (rows[:, None] * valid.shape[1] + slots).ravel())
+        is_relevant, is_other = relevant.gather(1, slots), (valid & ~relevant).gather(1, slots)
+        stands_for = (valid & ~relevant).sum(1, keepdim=True).clamp(min=1) / is_other.sum(1, keepdim=True).clamp(min=1)
+        offsets = torch.where(is_other, stands_for.log(), torch.where(is_relevant, 0, PADDING))
+        scores = forward(features.float(), weights).view(slots.shape) + offsets
+        scores = torch.nn.functional.pad(scores, (0, 1), value=self.elsewhere_score)
+        visits = torch.cat([is_relevant, self.elsewhere[rows]], dim=1)
+        return -(scores.log_softmax(dim=1) * visits / visits.sum(1, keepdim=True).sqrt()).sum() / len(rows)
+
+
+def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
+    """The fit is added to the prior's weights, so that weight decay pulls toward those."""
+    if len(examples) < FEWEST_ROWS:
         return prior
-    inputs, padding = torch.from_numpy(features), torch.from_numpy(np.where(valid, 0, -1e9).astype(np.float32))
-    targets = torch.from_numpy(relevant / relevant.sum(axis=1, keepdims=True) ** 0.5).float()
     generator = torch.Generator().manual_seed(seed)
-    kept_back, fitted = torch.randperm(len(inputs), generator=generator).tensor_split([len(inputs) // 10])
+    loss, start = _Objective(examples, generator), torch.tensor(prior.weights[0])
+    is_kept_back = (choose(KEPT_BACK_ONE_IN, seed, examples.user_keys) == 0) & (len(examples) < CHECKED_BELOW)
+    kept_back, fitted = (torch.from_numpy(np.flatnonzero(rows)) for rows in (is_kept_back, ~is_kept_back))
 
-    live = torch.from_numpy(np.ptp(features[:1000], axis=(0, 1)) > 0)  # a feature that is silent here must stay so
-    matrix = torch.randn(len(prior.features), HIDDEN, generator=generator) * live[:, None] / live.sum() ** 0.5
-    weights = [torch.tensor(prior.weights[0]), matrix, torch.zeros(HIDDEN), torch.zeros(HIDDEN)]
-    optimizer = torch.optim.Adam([weight.requires_grad_() for weight in weights], fused=True)
+    some = slice(None, None, 1 + len(examples) // SLOPE_ROWS)
+    live = torch.from_numpy(examples.features[some].any(axis=(0, 1)))  # a feature that is silent here must stay so
+    matrix = torch.randn(len(live), HIDDEN, generator=generator) * live[:, None] / live.sum() ** 0.5
+    learnt = [
+        each.requires_grad_() for each in (torch.zeros_like(start), matrix, torch.zeros(HIDDEN), torch.zeros(HIDDEN))
+    ]
+    optimizer = Adam(learnt, float(np.clip(DECAY_TIMES_USERS / len(np.unique(examples.user_keys)), *DECAY_LIMITS)))
+    steps = max(FEWEST_STEPS, PASSES * len(fitted) // ROWS_A_STEP)
+    for step in range(steps):
+        rows = fitted[torch.randint(len(fitted), [ROWS_A_STEP], generator=generator)]
+        value = loss([start + learnt[0], *learnt[1:]], rows, CANDIDATES_A_STEP)
+        optimizer.step(torch.autograd.grad(value, learnt), LEARNING_RATE * (1 - step / steps))
 
-    def loss(users: Tensor) -> Tensor:
-        scores = forward(inputs[users].float(), weights) + padding[users]
-        return -(scores.log_softmax(dim=1) * targets[users]).sum() / len(users)
-
-    def checked() -> tuple[float, list[Tensor]]:
-        with torch.no_grad():
-            return float(loss(kept_back)), [weight.clone() for weight in weights]
-
-    rounds = [checked()]
-    steps = STEPS_A_ROUND * max(FEWEST_ROUNDS, PASSES * len(fitted) // USERS_A_STEP // STEPS_A_ROUND)
-    for step in range(1, steps + 1):
-        batch = fitted[torch.randint(len(fitted), [USERS_A_STEP], generator=generator)]
-        optimizer.zero_grad()
-        loss(batch).backward()
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
-        optimizer.step()
-        if step % STEPS_A_ROUND == 0:
-            rounds.append(checked())
-    chosen = min(rounds, key=lambda round: round[0])[1]
-    slopes = _slopes(inputs[kept_back].float(), padding[kept_back], chosen)
-    return replace(prior, weights=[weight.numpy() for weight in chosen], slopes=slopes)
+    weights, everyone = [each.detach() for each in (start + learnt[0], *learnt[1:])], examples.valid.shape[1]
+    if len(kept_back) and loss(weights, kept_back, everyone) > loss([start], kept_back, everyone):
+        return prior
+    slopes = _slopes(loss.features[some].float(), loss.valid[some], weights)
+    return replace(prior, weights=[each.numpy() for each in weights], slopes=slopes)
 
 
-def _slopes(inputs: Tensor, padding: Tensor, weights: list[Tensor]) -> Array:
+def _slopes(features: Tensor, valid: Tensor, weights: list[Tensor]) -> Array:
     """The score's gradient in each feature, averaged over candidates by how likely they are to be listed."""
-    scores = forward(inputs.requires_grad_(), weights) + padding
+    scores = forward(features.requires_grad_(), weights) + torch.where(valid, 0, PADDING)
     (scores * scores.softmax(dim=1).detach()).sum().backward()
-    assert inputs.grad is not None
-    return (inputs.grad.sum(dim=(0, 1)) / len(inputs) * inputs.detach().any(dim=1).any(dim=0)).numpy()
+    assert features.grad is not None
+    return (features.grad.sum(dim=(0, 1)) / len(features) * features.detach().any(dim=1).any(dim=0)).numpy()

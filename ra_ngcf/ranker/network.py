@@ -10,6 +10,8 @@ from ra_ngcf.core.arrays import Array, perceptron
 
 # Where fitting starts, and all there is when held-out rows are too few to improve on it.
 PRIOR = {"graph": 0.5, "item_item": 0.3, "llr": 0.1, "nearest_place": 0.1, "popularity": 0.1}
+# Of a return against something new: the user's odds of returning, shared out by their recent visits.
+RETURN_PRIOR = {"return_odds": 1.0, "share_120": 1.0}
 # For users with no visit, of whom held-out rows seldom have any.
 COLD_START = {"own_location": 1.0, "similar_locations": 0.5, "home": 0.7, "popularity": 0.5, "trend": 0.3}
 
@@ -18,7 +20,7 @@ COLD_START = {"own_location": 1.0, "similar_locations": 0.5, "home": 0.7, "popul
 class Ranker:
     """A weighted sum of the features, plus one hidden layer for how they interact. `metrics` calls it `blend`."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     features: list[str]
     weights: list[Array]  # the sum's, then the hidden layer's matrix, bias and output
@@ -26,11 +28,11 @@ class Ranker:
     cold_start: Array  # the weights for users with no visit
 
     @classmethod
-    def prior(cls, features: Sequence[str]) -> "Ranker":
-        def by_position(weights: Mapping[str, float]) -> Array:
-            return np.array([weights.get(name, 0) for name in features], np.float32)
+    def prior(cls, features: Sequence[str], weights: Mapping[str, float] = PRIOR) -> "Ranker":
+        def by_position(named: Mapping[str, float]) -> Array:
+            return np.array([named.get(name, 0) for name in features], np.float32)
 
-        return cls(list(features), [by_position(PRIOR)], by_position(PRIOR), by_position(COLD_START))
+        return cls(list(features), [by_position(weights)], by_position(weights), by_position(COLD_START))
 
     def scores(self, features: Array, warm: Array) -> Array:
         """[features, users, candidates] → [users, candidates]."""

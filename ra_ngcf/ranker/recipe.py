@@ -7,7 +7,7 @@ import numpy as np
 
 from ra_ngcf.core.arrays import Array, row_means
 from ra_ngcf.core.top_k import ItemFilter
-from ra_ngcf.data.user_batch import HistoryWeighting, UserBatch
+from ra_ngcf.data.user_batch import UserBatch
 from ra_ngcf.features.base import Feature, FeatureFamily
 from ra_ngcf.models.base import Models
 from ra_ngcf.retrieval.base import CandidateSource
@@ -22,9 +22,8 @@ class Candidates:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything but the models and the ranker that a list depends on. A model's manifest holds its own."""
+    """The sources and the features of one ranker. A model's manifest holds its own."""
 
-    weighting: HistoryWeighting
     sources: tuple[CandidateSource, ...]
     families: tuple[FeatureFamily, ...]
 
@@ -32,6 +31,10 @@ class Recipe:
     def features(self) -> list[Feature]:
         """By name, so that a fit does not depend on the order of the families."""
         return sorted((each for family in self.families for each in family.features), key=lambda each: each.name)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.features]
 
     def candidates(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Candidates:
         items = self._retrieve(users, models, item_filter, k)
@@ -49,7 +52,11 @@ class Recipe:
 
     def _retrieve(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Array:
         """The union of the sources' candidates."""
-        found = [source.candidates(users, models, item_filter, k) for source in self.sources if source.count]
+        found = [
+            source.candidates(users, models, item_filter, k)
+            for source in self.sources
+            if source.supplies(models, users.catalog)
+        ]
         items = np.sort(np.concatenate(found, axis=1), axis=1)
         items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
         items.sort(axis=1)

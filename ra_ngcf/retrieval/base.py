@@ -31,6 +31,9 @@ class CandidateSource:
         """Whether the data gives it anything to go by."""
         return True
 
+    def supplies(self, models: Models, catalog: ItemCatalog) -> bool:
+        return bool(self.count) and self.applies(models, catalog)
+
     def candidates(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Array:
         """[users, any width] of items for a list of k, padded with −1."""
         return self.top(users, models, item_filter, self.count)[0]

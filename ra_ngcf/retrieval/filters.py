@@ -6,7 +6,7 @@ from ra_ngcf.core.top_k import ItemFilter
 from ra_ngcf.data.user_batch import UserBatch
 
 
-def new_items(users: UserBatch, max_distance_km: float | None = None) -> ItemFilter:
+def unseen(users: UserBatch, max_distance_km: float | None = None) -> ItemFilter:
     """Those that the user has not visited."""
     return ItemFilter.of(users.histories.seen, users.catalog.public, _within(users, max_distance_km))
 

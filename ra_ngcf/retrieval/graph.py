@@ -36,6 +36,9 @@ class GraphTop(CandidateSource):
     def applies(self, models: Models, catalog: ItemCatalog) -> bool:
         return bool(models[RaNgcf].kind)
 
+    def supplies(self, models: Models, catalog: ItemCatalog) -> bool:
+        return True
+
     def candidates(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Array:
         """Popularity stands in where there is no graph model, and popular nearby for a user with only a place."""
         size = max(self.count, 2 * k)  # the same for most k, so that a short list is the start of a longer one

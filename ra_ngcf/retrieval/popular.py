@@ -18,12 +18,7 @@ class Popular(CandidateSource):
     name, label = "popularity", "Popularity"
 
     def top(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Found:
-        popularity = models[ItemStatistics].popularity
-
-        def no_scores(items: slice) -> Array:
-            return np.zeros((len(users), len(popularity[items])), np.float32)
-
-        return best_of_tiles(no_scores, popularity, item_filter, size)
+        return best_by(models[ItemStatistics].popularity, item_filter, size)
 
 
 @dataclass(frozen=True)
@@ -44,3 +39,9 @@ class PopularNearby(CandidateSource):
 
     def applies(self, models: Models, catalog: ItemCatalog) -> bool:
         return bool(catalog.located.any())
+
+
+def best_by(scores: Array, item_filter: ItemFilter, size: int) -> Found:
+    """By [items] scores that are the same for every user."""
+    users = len(item_filter.homes)
+    return best_of_tiles(lambda items: np.zeros((users, len(scores[items])), np.float32), scores, item_filter, size)

@@ -1,1 +1,1 @@
-"""One file for each command: read the lake, call the rooms below, write the lake."""
+"""One file for each command: read the lake, call the layers below, write the lake."""

@@ -18,7 +18,9 @@ from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography import homes, regions
 from ra_ngcf.geography.matrix import location_item_matrix
-from ra_ngcf.ingest import edges, facts, pairs
+from ra_ngcf.geography.placing import Placer
+from ra_ngcf.ingest import edges, facts, pairs, splits
+from ra_ngcf.ingest.inputs import Inputs, read_inputs
 from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Build
@@ -26,7 +28,6 @@ from ra_ngcf.lake.schemas import FULL, HOLDOUT, SPLITS, VIEWS, location_item_tab
 from ra_ngcf.spark import frames
 from ra_ngcf.spark.user_ranges import UserRange, by_user
 from ra_ngcf.stages import summaries
-from ra_ngcf.stages.inputs import Inputs, read_inputs
 
 ITEM_SIDE = ("item_id", "item_key", "listed", *homes.PLACE)
 
@@ -38,26 +39,31 @@ def build_graph(config: Config, day: date | None = None) -> Entry[Build]:
     folder = catalog.lake / "builds" / build_id
     with (
         console.step("build-graph", 3) as advance,
-        read_inputs(config, config.regions, day) as (spark, inputs),
+        read_inputs(config, day) as (spark, inputs),
         folder.attempt(),
     ):
         advance("read the files")
-        visits, listed = _filtered(inputs, config)
-        (visits, kind), items = frames.together(*(partial(job, visits, inputs, config) for job in (_split, _items)))
+        placer = Placer.of(spark, inputs, config.regions, config)
+        visits, listed = _filtered(inputs, placer, config)
+        jobs = partial(_split, visits, inputs, config), partial(_items, visits, placer, config)
+        (visits, kind, cuts), items = frames.together(*jobs)
         by_view = dict.fromkeys(VIEWS, items)
         if inputs.visits_have_points:
             train_points = pairs.train_points(visits, kind, inputs.size, config.seed)
-            by_view[HOLDOUT] = _items(visits, inputs, config, train_points)
+            by_view[HOLDOUT] = _items(visits, placer, config, train_points)
         item_side = {view: own.select(ITEM_SIDE) for view, own in by_view.items()}
-        ranges = by_user(visits, listed, inputs.size, item_side, partial(_write_user_range, config, kind, folder))
+        ranges = by_user(
+            visits, listed, inputs.size, item_side, partial(_write_user_range, config, kind, inputs.timed, folder)
+        )
         found = facts.of_build(
             ranges,
             items,
             regions.edges(items),
             tallies=inputs.tallies,
             split=kind,
+            cuts=cuts,
             as_of=day,
-            notes=inputs.notes,
+            notes=placer.notes,
             config=config,
         )
         for table in ("user_item_edges", "histories"):
@@ -87,15 +93,17 @@ def _write_items(folder: Folder, items: pa.Table) -> None:
 
 
 def _write_user_range(
-    config: Config, kind: str, folder: Folder, user_range: UserRange, by_view: dict[str, pa.Table]
+    config: Config, kind: str, timed: bool, folder: Folder, user_range: UserRange, by_view: dict[str, pa.Table]
 ) -> dict[str, Any]:
     """On an executor: one range of users' edges and histories. Returns their part of the build's facts."""
     items = by_view[FULL]
     keys = user_range.users["user_key"].to_numpy(), items["item_key"].to_numpy()
-    found = edges.collapse(user_range.visits, items["item_id"])
-    found = edges.at_random(found, *keys, config.seed) if kind == "random" else found
-    found = edges.sparser(found, *keys, config.split, config.seed)
-    histories = {view: homes.histories(user_range, found, by_view[view], view) for view in VIEWS}
+    found = edges.collapse(user_range.visits, items["item_id"], timed)
+    found = splits.at_random(found, *keys, config.seed) if kind == "random" else found
+    found = splits.sparser(found, *keys, config.split, config.seed)
+    histories = {
+        view: homes.histories(user_range.users, user_range.listed, found, by_view[view], view) for view in VIEWS
+    }
     columns = {name: found[name] for name in found.column_names}
     columns |= {name: user_range.users[name].take(found["user"]) for name in user_range.users.column_names}
     columns |= {"item_id": items["item_id"].take(found["item_index"]), "split": pa.array(SPLITS).take(found["split"])}
@@ -104,12 +112,12 @@ def _write_user_range(
     return facts.of_user_range(found, histories, keys[0], items)
 
 
-def _filtered(inputs: Inputs, config: Config) -> tuple[DataFrame, DataFrame | None]:
+def _filtered(inputs: Inputs, placer: Placer, config: Config) -> tuple[DataFrame, DataFrame | None]:
     """The visits and the listed users that the filters leave."""
     settings = config.filter
-    visits, listed = pairs.dense_core(inputs.visits, settings), inputs.users()
+    visits, listed = pairs.dense_core(inputs.visits, settings), placer.users()
     if settings.min_location_users > 1:
-        ranges = by_user(visits, listed, inputs.size, inputs.items(visits).select(ITEM_SIDE), _locations)
+        ranges = by_user(visits, listed, inputs.size, placer.items(visits).select(ITEM_SIDE), _locations)
         residents = Counter(location for homes_of in ranges for location in homes_of.values())
         kept = [
             user for homes_of in ranges for user, at in homes_of.items() if residents[at] >= settings.min_location_users
@@ -123,26 +131,28 @@ def _filtered(inputs: Inputs, config: Config) -> tuple[DataFrame, DataFrame | No
 
 def _locations(user_range: UserRange, items: pa.Table) -> dict[str, str]:
     """Of the users who have one, and a visit."""
-    users = homes.histories(user_range, edges.collapse(user_range.visits, items["item_id"]), items, FULL)
+    users = homes.histories(
+        user_range.users, user_range.listed, edges.collapse(user_range.visits, items["item_id"]), items, FULL
+    )
     users = users.filter(field("location_id").is_valid() & (field("size") > 0))
     return dict(zip(users["user_id"].to_pylist(), users["location_id"].to_pylist(), strict=True))
 
 
-def _items(visits: DataFrame, inputs: Inputs, config: Config, points: DataFrame | None = None) -> pa.Table:
-    items = inputs.items(visits, points)
+def _items(visits: DataFrame, placer: Placer, config: Config, points: DataFrame | None = None) -> pa.Table:
+    items = placer.items(visits, points)
     if config.filter.min_item_users > 1:
         items = items.filter(compute.is_in(items["item_id"], visits.select("item_id").distinct().toArrow()["item_id"]))
     return items
 
 
-def _split(visits: DataFrame, inputs: Inputs, config: Config) -> tuple[DataFrame, str]:
-    """The rows with their splits, unless those are to be drawn at random; and the kind of split."""
+def _split(visits: DataFrame, inputs: Inputs, config: Config) -> tuple[DataFrame, str, list[int]]:
+    """The rows with their splits, unless those are to be drawn at random; the kind of split; and its cuts in time."""
     tally = inputs.tallies["interactions"]
     kind = pairs.split_kind(config.split, tally)
     if kind != "time":
-        return visits, kind
+        return visits, kind, []
     if cuts := pairs.time_cuts(visits, tally.used):
-        return pairs.by_time(visits, cuts), kind
+        return pairs.by_time(visits, cuts), kind, cuts
     if config.split.kind:
         raise UserError("split.kind is time, but nearly every row has the same timestamp. Use random.")
-    return visits, "random"
+    return visits, "random", []

@@ -57,7 +57,7 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
     users = sorted(entry.facts.cluster_users, reverse=True)
     described = f"{len(users)}, the largest with {users[0] / sum(users):.0%} of the located users" if users else "none"
     lines = {"location clusters": described, "written to": entry.folder}
-    console.facts(f"Fitted item-item models for {model_id}", lines)
+    console.facts(f"ModelEntries item-item models for {model_id}", lines)
     return entry
 
 

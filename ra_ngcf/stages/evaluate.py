@@ -7,13 +7,14 @@ import pyarrow as pa
 from deltalake.exceptions import CommitFailedError
 
 from ra_ngcf import bundles
-from ra_ngcf.bundles import Fitted
+from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import assess, correlogram, gate, report
 from ra_ngcf.evaluation.findings import Findings
 from ra_ngcf.evaluation.gate import Verdict
+from ra_ngcf.evaluation.measure import ALL_VISITS
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
@@ -30,35 +31,41 @@ def evaluate(
     training, item_models = _parts(catalog, model_id, build_id)
     build, model_id = catalog.build_of(item_models), (training or item_models).model_id
     item_models = migrate.current_item_models(catalog, item_models)
-    fitted, full = Fitted(training, item_models), View(build, FULL)
+    fitted, full = ModelEntries(training, item_models), View(build, FULL)
     model = catalog.lake / "models" / model_id
     folder = model / f"{Evaluation.kind}-{new_id()}"
     with console.step("evaluate", 2) as advance, folder.attempt():
         bundle = fitted.bundle(full)
-        findings = assess.assess(config, build, fitted)
+        assessment = assess.assess(config, build, fitted)
+        findings = assessment.findings
         advance("fitted and measured the ranker")
-        bundles.save_for_build(folder, bundle, assess.ranker_to_publish(findings, config.seed), full)
+        bundles.save_for_build(folder, assessment.published(bundle, config.seed), full)
         catalog = Catalog(config)  # another model may have been published meanwhile
-        verdict = gate.decide(catalog, build, model_id, findings)
+        verdict = gate.decide(catalog, build, findings)
         if verdict.publishes and not publish:
             verdict = Verdict(Outcome.WITHHELD, f"{verdict.reason} `ra-ngcf publish {model_id}` publishes it.")
         lags = correlogram.of_locations(full, Locations.read(item_models.folder, FULL).table)
         about = report.About(model_id, verdict, build.facts, training.facts if training else None, lags)
         page = report.render(findings, bundle, about)
-        _write_metrics(catalog.lake, model_id, findings)
-        model.write_bytes("report.html", page.encode())
+        serving = catalog.published()
+        if serving and serving.model_id == model_id and not verdict.publishes:
+            page_in = folder  # the model's own metrics and report stay those of what is in service
+        else:
+            page_in = model
+            _write_metrics(catalog.lake, model_id, findings)
+        page_in.write_bytes("report.html", page.encode())
         advance("wrote the report")
     entry = catalog.add(Evaluation(parents=fitted.paths, outcome=verdict.outcome), folder, build.build_id, model_id)
     _summarise(findings)
     if verdict.outcome == Outcome.REFUSED:
         raise UserError(
-            f"Model {model_id} is not published. {verdict.reason} See {model}/report.html. "
+            f"Model {model_id} is not published. {verdict.reason} See {page_in}/report.html. "
             f"To use it all the same: ra-ngcf publish {model_id}"
         )
     if verdict.publishes:
         catalog.publish(model_id)
     title = f"Published {model_id}" if verdict.publishes else f"Evaluated {model_id}, and did not publish it"
-    console.facts(title, {"verdict": verdict.reason, "report": f"{model}/report.html"})
+    console.facts(title, {"verdict": verdict.reason, "report": f"{page_in}/report.html"})
     return entry
 
 
@@ -94,6 +101,12 @@ def _summarise(findings: Findings) -> None:
     ]
     users = len(findings.held_out[findings.split].users)
     console.table(f"On the {findings.split} rows of {users:,} users", ["scorer", *names], rows)
+    if findings.all_visits:
+        rows = [
+            [scorer, *(found.per_user[ALL_VISITS + name].mean() for name in names)]
+            for scorer, found in findings.all_visits.items()
+        ]
+        console.table(f"With return visits, of {len(findings.test):,} users", ["scorer", *names], rows)
     for row in findings.rows():
         if row["split"] == findings.split and row["metric"] in ("rmse", "coverage"):
             console.out.print(f"  rating {row['metric']} {row['value']:.4f}")

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ra_ngcf import bundles
-from ra_ngcf.bundles import Fitted
+from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
-from ra_ngcf.core.sparse import ones
+from ra_ngcf.core.sparse import ones, padded
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.lake import formats
 from ra_ngcf.lake.builds import View
@@ -32,13 +32,18 @@ def current_model(catalog: Catalog, model: Entry[Evaluation], with_spark: bool =
 
     console.err.print(f"Model {model.model_id} is of an earlier release. Refitting its ranker from its build, once.")
     training, item_models = catalog.parents(model)
-    fitted, build = Fitted(training, current_item_models(catalog, item_models, with_spark)), catalog.build_of(model)
+    fitted, build = (
+        ModelEntries(training, current_item_models(catalog, item_models, with_spark)),
+        catalog.build_of(model),
+    )
     folder, full = catalog.lake / model.owner / f"{Evaluation.kind}-{new_id()}", View(build, FULL)
     with folder.attempt():
         bundle = fitted.bundle(full)
-        ranker = assess.ranker_to_publish(assess.assess(model.config, build, fitted), model.config.seed)
-        bundles.save_for_build(folder, bundle, ranker, full)
+        bundles.save_for_build(
+            folder, assess.assess(model.config, build, fitted).published(bundle, model.config.seed), full
+        )
         _carry_live_items(model.folder, folder, bundle.catalog, build.config)
+        bundles.copy_live_catalogs([model, *stand_ins][-1].folder, folder)
     facts = Evaluation(parents=fitted.paths, outcome=model.facts.outcome, migrated_from=model.path)
     return catalog.add(facts, folder, build.build_id, model.model_id, model.config)
 
@@ -64,6 +69,8 @@ def _carry_live_items(old: Folder, new: Folder, own: ItemCatalog, config: Config
         names=pa.array(saved["items"]["name"], pa.string()),
         coordinates=np.array([saved["items"]["latitude"], saved["items"]["longitude"]], float).T,
         regions=ones(np.array(rows, int), np.array(columns, int), tuple(shape)),
+        attributes=padded(own.attributes, len(items), own.attributes.shape[1]),
+        attribute_starts=own.attribute_starts,
         allowed=items["allowed"].to_numpy(),
         private=np.pad(own.private, (0, len(items) - len(own))),
     )

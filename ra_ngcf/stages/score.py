@@ -15,7 +15,7 @@ from pyarrow.dataset import field
 from pyspark.sql import DataFrame, SparkSession
 
 from ra_ngcf import bundles
-from ra_ngcf.bundles import Fitted
+from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.config.settings import Config, Scoring
 from ra_ngcf.core import console
 from ra_ngcf.core.arrays import index_in, take_or_null
@@ -25,7 +25,9 @@ from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import drift
 from ra_ngcf.geography import homes, regions
+from ra_ngcf.geography.placing import Placer
 from ra_ngcf.ingest import edges
+from ra_ngcf.ingest.inputs import Inputs, read_inputs
 from ra_ngcf.lake import storage
 from ra_ngcf.lake.builds import keys_between
 from ra_ngcf.lake.catalog import Catalog, Entry
@@ -37,7 +39,6 @@ from ra_ngcf.ranker.lists import Bundle
 from ra_ngcf.spark.frames import on_executors
 from ra_ngcf.spark.user_ranges import UserRange, by_user
 from ra_ngcf.stages import migrate, summaries
-from ra_ngcf.stages.inputs import Inputs, read_inputs
 
 TABLE = "recommendations"
 
@@ -48,15 +49,16 @@ def score(config: Config, day: date | None = None, model_id: str | None = None) 
     model = migrate.current_model(catalog, model, with_spark=True)
     build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
     settings = build.config.regions.model_copy(update={"country": config.regions.country})
-    with console.step("score", 2) as advance, read_inputs(config, settings, day, for_scoring=True) as (spark, inputs):
+    with console.step("score", 2) as advance, read_inputs(config, day, for_scoring=True) as (spark, inputs):
         if reason := drift.shrinkage(catalog, model, inputs.tallies, day, config):
             raise UserError(reason)
-        bundle = bundles.load(model.folder)
-        items, places = _todays_items(inputs, bundle.catalog, takes_new=build.config.filter.min_item_users == 1)
-        visits, listed = _wanted(inputs)
+        bundle, placer = bundles.load(model.folder), Placer.of(spark, inputs, settings, config)
+        items, places = _todays_items(placer, bundle.catalog, takes_new=build.config.filter.min_item_users == 1)
+        now = dates.end_of(inputs.tallies["interactions"].last_day)
+        visits, listed = _wanted(inputs, placer)
         advance("read the files")
         with (catalog.lake / TABLE / parts).attempt():
-            job = _Job(config.scoring, Fitted(*catalog.parents(model)), model.model_id, catalog.lake, parts)
+            job = _Job(config.scoring, ModelEntries(*catalog.parents(model)), model.model_id, catalog.lake, parts, now)
             found = by_user(visits, listed, inputs.size, (places, bundle.for_catalog(items)), job.write_lists)
             rows_by_source = sum((Counter(part["rows_by_source"]) for part in found), Counter[str]())
             if not rows_by_source:
@@ -84,7 +86,7 @@ def score(config: Config, day: date | None = None, model_id: str | None = None) 
         rows_by_source=rows_by_source,
     )
     entry = catalog.add(facts, model.folder, build.build_id, model.model_id)
-    _summarise(entry, catalog.lake / TABLE, inputs.notes, clean_up(Catalog(config)))
+    _summarise(entry, catalog.lake / TABLE, placer.notes, clean_up(Catalog(config)))
     return entry
 
 
@@ -125,18 +127,21 @@ class _Job:
     """What an executor needs, beside the items and its users."""
 
     settings: Scoring
-    fitted: Fitted
+    fitted: ModelEntries
     model_id: str
     lake: Folder
     parts: str  # the attempt's folder within the table
+    now: float | None  # where the visits end
 
     def write_lists(self, user_range: UserRange, item_side: tuple[pa.Table, Bundle]) -> dict[str, Any]:
         """Ranks one range of users, and writes their file. Returns its `users` and its `rows_by_source`."""
         places, bundle = item_side
-        pairs, keys = edges.collapse(user_range.visits, bundle.catalog.ids), user_range.users["user_key"].to_numpy()
-        table = homes.histories(user_range, pairs, places, FULL).sort_by("user_id")
+        pairs = edges.collapse(user_range.visits, bundle.catalog.ids, timed=self.now is not None)
+        keys = user_range.users["user_key"].to_numpy()
+        table = homes.histories(user_range.users, user_range.listed, pairs, places, FULL).sort_by("user_id")
         own_keys = keys_between(int(keys[0]), int(keys[-1]) + 1)
-        users = self.fitted.with_user_rows(Histories(table, len(places), bundle.liked_from), bundle, FULL, own_keys)
+        users = Histories(table, len(places), bundle.liked_from, self.now)
+        users = bundles.with_user_rows(users, bundle, self.fitted.user_rows(FULL, own_keys))
         found: dict[str, Any] = {"users": 0, "rows_by_source": Counter()}
 
         def pieces() -> Iterator[pa.Table]:
@@ -152,9 +157,9 @@ class _Job:
         return found
 
 
-def _todays_items(inputs: Inputs, known: ItemCatalog, takes_new: bool) -> tuple[ItemCatalog, pa.Table]:
+def _todays_items(placer: Placer, known: ItemCatalog, takes_new: bool) -> tuple[ItemCatalog, pa.Table]:
     """In the model's own order and then the new ones, with their places. One that has left the files is not offered."""
-    today = inputs.items(inputs.visits)
+    today = placer.items(placer.inputs.visits)
     new = today["item_id"].filter(index_in(today["item_id"], known.ids) < 0)
     if len(new) == len(today):
         raise UserError(
@@ -167,9 +172,9 @@ def _todays_items(inputs: Inputs, known: ItemCatalog, takes_new: bool) -> tuple[
     return catalog, today.select(homes.PLACE)
 
 
-def _wanted(inputs: Inputs) -> tuple[DataFrame, DataFrame | None]:
+def _wanted(inputs: Inputs, placer: Placer) -> tuple[DataFrame, DataFrame | None]:
     """The visits and the places of the users who are to be scored."""
-    visits, listed, subset = inputs.visits, inputs.users(), inputs.rows.get("scoring.users")
+    visits, listed, subset = inputs.visits, placer.users(), inputs.rows.get("scoring.users")
     if subset and listed is not None:
         return visits.join(subset.used, "user_id", "left_semi"), listed.join(subset.used, "user_id", "left_semi")
     return visits, listed

@@ -10,7 +10,7 @@ from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import new_id
 from ra_ngcf.lake.records import Build, Fit, Training
 from ra_ngcf.lake.schemas import HOLDOUT, VIEWS
-from ra_ngcf.models.ra_ngcf import resources, shards
+from ra_ngcf.models.ra_ngcf import resources, worker_data
 from ra_ngcf.models.ra_ngcf.checkpoints import take_over
 from ra_ngcf.models.ra_ngcf.fit import fit
 from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
@@ -24,7 +24,7 @@ def train(config: Config, build_id: str | None = None, model_id: str | None = No
     workers, catalog = WorkerGroup.join(), Catalog(config)
     build = catalog.latest(Build, workers.first(catalog.latest(Build, build_id).build_id, "build"))
     views = [View(build, name) for name in (VIEWS if config.train.refit else [HOLDOUT])]
-    _, users, edges = shards.own_users(views[-1], workers)
+    _, users, edges = worker_data.own_users(views[-1], workers)
     nodes = users + build.facts.items + build.facts.regions
     resources.refuse_if_too_large(nodes, edges, config.model, workers.activations(config.train), workers)
 

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from ra_ngcf import bundles
-from ra_ngcf.evaluation import assess
 from ra_ngcf.lake.records import Evaluation
+from ra_ngcf.ranker import fitting
 from tests.projects import SECOND, backwards
 
 
@@ -61,16 +63,26 @@ def test_a_rolling_window_passes_and_no_publish_only_measures(copy, published):
 
 
 def test_a_refit_that_is_behind_the_measured_ranker_is_not_published(copy, monkeypatch):
-    changes, fitted = [backwards, lambda ranker: ranker], []
+    fitted = []
 
-    def fit_ranker(bundle, *_):
-        fitted.append(changes.pop()(bundle.ranker))
+    def fit(prior, *_):
+        """Each of the two rankers once for measuring, and then for publishing."""
+        fitted.append(prior if len(fitted) < 2 else backwards(prior))
         return fitted[-1]
 
-    monkeypatch.setattr(assess, "fit_ranker", fit_ranker)
-    assert copy.command("evaluate").exit_code == 0
-    assert len(fitted) == 2
-    assert np.array_equal(bundles.load(copy.catalog.published().folder).ranker.weights, fitted[0].weights)
+    monkeypatch.setattr(fitting, "fit", fit)
+    copy.command("evaluate")
+    assert len(fitted) == 4
+    saved = bundles.load(copy.catalog.latest(Evaluation).folder)
+    assert np.array_equal(saved.new_items.ranker.weights, fitted[0].weights)
+    assert np.array_equal(saved.returns.ranker.weights, fitted[1].weights)
+
+
+def test_evaluating_the_model_in_service_again_cannot_make_it_worse(copy, published, monkeypatch):
+    monkeypatch.setattr(fitting, "fit", lambda prior, *_: replace(prior, weights=[0 * prior.weights[0]]))
+    assert "clearly worse than the model in service" in copy.command("evaluate").stderr
+    assert copy.catalog.published().path == published.catalog.published().path
+    assert sorted(copy.table("metrics").value) == sorted(published.table("metrics").value)
 
 
 def test_with_nothing_held_out_the_model_is_called_unmeasured(project):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ra_ngcf.config.settings import Split
-from ra_ngcf.ingest import edges
+from ra_ngcf.ingest import edges, splits
 from ra_ngcf.lake.schemas import TIME
 
 COLUMNS = pa.schema(
@@ -32,7 +32,10 @@ def collapsed(rows):
 
 
 def values(table):
-    return [tuple(row.values()) for row in table.set_column(4, "at", table["timestamp"].cast("int64")).to_pylist()]
+    return [
+        tuple(row.values())
+        for row in table.set_column(4, "at", table["timestamp"].cast("int64")).drop_columns("events").to_pylist()
+    ]
 
 
 def test_a_pair_is_one_edge_in_its_earliest_split_and_holdout_knows_no_later_repeat():
@@ -80,15 +83,15 @@ def test_a_return_cancels_only_what_was_bought_before_it(quantities, random):
     assert collapsed(rows)["count"].to_pylist() == [held]
 
 
-def splits(table, user):
+def split_sizes(table, user):
     return Counter(row["split"] for row in table.to_pylist() if row["user"] == user)
 
 
 def test_a_random_split_is_8_1_1_within_each_user_and_experiments_take_train_pairs_only():
     found = collapsed([(user, f"{n}") for user, size in enumerate((1, 10, 50)) for n in range(size)])
-    found = edges.at_random(found, KEYS, KEYS, seed=1)
-    assert [splits(found, user) for user in range(3)] == [{0: 1}, {0: 8, 1: 1, 2: 1}, {0: 40, 1: 5, 2: 5}]
-    assert splits(edges.sparser(found, KEYS, KEYS, Split(cold_user_share=0.5), 0), 2) == {0: 5, 1: 5, 2: 5}
-    halved = splits(edges.sparser(found, KEYS, KEYS, Split(drop_train_share=0.5), 0), 2)
+    found = splits.at_random(found, KEYS, KEYS, seed=1)
+    assert [split_sizes(found, user) for user in range(3)] == [{0: 1}, {0: 8, 1: 1, 2: 1}, {0: 40, 1: 5, 2: 5}]
+    assert split_sizes(splits.sparser(found, KEYS, KEYS, Split(cold_user_share=0.5), 0), 2) == {0: 5, 1: 5, 2: 5}
+    halved = split_sizes(splits.sparser(found, KEYS, KEYS, Split(drop_train_share=0.5), 0), 2)
     assert 12 < halved.pop(0) < 28
     assert halved == {1: 5, 2: 5}

@@ -32,10 +32,17 @@ def test_ids_are_as_typed_but_for_a_floats_zero(spark):
 
 def test_every_spelling_of_an_instant(spark):
     spellings = ["1614862800", "1614862800000", "1614862800000000000", "1614862800.0", "2021-03-04T13:00:00Z"]
-    spellings += ["2021-03-04 13:00:00", "2021-03-04T08:00:00-05:00", "2021/03/04 13:00", "20210304130000"]
+    spellings += [
+        "2021-03-04 13:00:00",
+        "2021-03-04T08:00:00-05:00",
+        "2021/03/04 13:00",
+        "20210304130000",
+        "202103041300",
+    ]
     spellings += ["03/04/2021", "1.61486E+12", "2021-13-45"]
     assert (
-        read(spark, lambda text: F.unix_seconds(values.instant(text, None)), spellings) == [1614862800] * 9 + [None] * 3
+        read(spark, lambda text: F.unix_seconds(values.instant(text, None)), spellings)
+        == [1614862800] * 10 + [None] * 3
     )
     assert read(spark, lambda text: F.unix_seconds(values.instant(text, "dd/MM/yyyy")), ["04/03/2021"]) == [1614816000]
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from ra_ngcf.bundles import Fitted
+from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.data.generate import generate
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation.assess import assess
@@ -158,15 +158,17 @@ def test_other_test_rows_change_nothing_that_holdout_fits(project, places_in):
         build, config = build_graph(project.config()), project.config()
         launch(config)
         training = project.catalog.latest(Training)
-        bundle = assess(config, build, Fitted(training, build_item_models(config))).bundle
-        assert len(bundle.ranker.weights) > 1
+        bundle = assess(config, build, ModelEntries(training, build_item_models(config))).findings.bundle
+        assert len(bundle.new_items.ranker.weights) > 1
         own = np.flatnonzero(bundle.catalog.allowed)
         assert bundle.catalog.located[own].all()
         matrix = project.table("holdout_location_item_ratings").sort_values(["location_id", "item_id"])
         users = project.table("user_vectors", training.folder).sort_values("user_id")
         homes = project.table("histories").query("view == 'holdout'").sort_values("user_id")
         found = {"averages": matrix.bayesian_average, "users": np.stack(users.vector)}
-        found |= {"locations": homes.location_id, "homes": homes.latitude} | dict(enumerate(bundle.ranker.weights))
+        found |= {"locations": homes.location_id, "homes": homes.latitude} | dict(
+            enumerate(bundle.new_items.ranker.weights)
+        )
         for part in (bundle.catalog, *bundle.models):
             for name, value in ((field.name, getattr(part, field.name)) for field in fields(part)):
                 value = value.toarray() if sparse.issparse(value) else np.asarray(value)

@@ -10,7 +10,7 @@ import yaml
 from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
-from ra_ngcf.bundles import Fitted
+from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.cli import app
 from ra_ngcf.core.accuracy import accuracy
 from ra_ngcf.core.top_k import best_of_product
@@ -59,12 +59,12 @@ def test_the_clusters_are_the_tastes_and_similar_places_are_far(towns):
 def test_the_clusters_own_item_models_make_better_lists_than_the_global_one(towns):
     """Both by LLR, on the same test rows."""
     catalog, model = towns.catalog, towns.catalog.serving()
-    findings = assess(towns.config(), catalog.build_of(model), Fitted(*catalog.parents(model)))
+    findings = assess(towns.config(), catalog.build_of(model), ModelEntries(*catalog.parents(model))).findings
     bundle, knn = findings.bundle, findings.bundle.models[ItemKnn]
 
-    def global_llr(users, item_filter, truth):
+    def global_llr(users, item_filter, rows):
         lists = best_of_product(users.liked, knn.llr, item_filter, 20)[0]
-        return accuracy(truth.hits(lists), truth.totals, 20)["ndcg"]
+        return accuracy(rows.truth.hits(lists), rows.truth.totals, 20)["ndcg"]
 
     within_clusters = findings.measured["test"]["partition_item_item"].per_user["ndcg@20"]
     assert within_clusters.mean() > np.concatenate(findings.held_out["test"].each_batch(bundle, global_llr)).mean()

@@ -299,3 +299,29 @@ def test_init_proposes_a_shops_columns_from_names_and_values(tmp_path):
     expected = {"user_id": "CustomerID", "item_id": "StockCode", "count": "Quantity", "timestamp": "Placed"}
     assert (config.interactions.columns, config.interactions.timestamp_format) == (expected, "d/M/yyyy H:mm")
     assert config.items.columns == {"item_id": "StockCode", "name": "Description"}
+
+
+def test_init_takes_no_buyers_postal_code_for_the_products(project):
+    rows = [(n % 5, n % 4, f"Lantern {n % 4}", 10001 + n % 5) for n in range(20)]
+    project.write("visits.csv", [("customer", "sku", "product_name", "zip"), *rows])
+    assert project.command("init", project.folder / "visits.csv").exit_code == 0
+    assert project.config().items.columns == {"item_id": "sku", "postal_code": None, "name": "product_name"}
+
+
+def test_json_files_may_spell_a_column_differently_and_be_one_long_line(daily):
+    (daily.folder / "visits/old.json").write_text('{"user": "a", "item_id": "x"}\n')
+    records = ",".join(['{"user_id":"' + "ж" * 500 + '","item_id":"y"}'] * 5500)
+    for padding in ("", " "):  # so that one of them is cut within a character
+        (daily.folder / "visits/new.json").write_text(f"[{padding}{records}]", encoding="utf-8")
+        built(daily)
+        assert edges(daily) == {("a", "x"): 1, ("ж" * 500, "y"): 5500}
+
+
+def test_one_workbook_of_orders_and_products(project):
+    with pd.ExcelWriter(project.folder / "shop.xlsx") as workbook:
+        pd.DataFrame(VISITS, columns=HEADER).to_excel(workbook, sheet_name="Orders", index=False)
+        pd.DataFrame({"item_id": [100], "name": ["Lantern"]}).to_excel(workbook, sheet_name="Products", index=False)
+    assert project.command("init", project.folder / "shop.xlsx").exit_code == 0
+    built(project)
+    assert set(edges(project)) == pairs(VISITS)
+    assert project.table("items").query("listed")["name"].tolist() == ["Lantern"]

@@ -8,8 +8,8 @@ from ra_ngcf import bundles
 from ra_ngcf.api import Recommender
 from ra_ngcf.core import earth
 from ra_ngcf.errors import UserError
-from ra_ngcf.evaluation import assess
 from ra_ngcf.lake.records import Evaluation, Training
+from ra_ngcf.ranker import fitting
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.evaluate import evaluate
 from ra_ngcf.stages.launch import launch
@@ -76,7 +76,7 @@ def test_fresh_visits_new_users_and_new_items(copy):
     assert Recommender(copy.config("users.path=users.csv")).knows("opening")
 
 
-def test_reorders_put_favourites_first_and_dislikes_last(copy):
+def test_reorders_put_favourites_first_and_leave_dislikes_out(copy):
     shops = pd.read_csv(copy.folder / "shops.csv").query("city == 'Phoenix'")
     (favourite, old, once, disliked), closed = (
         shops.query("is_open == 1").item_id[:4],
@@ -95,11 +95,12 @@ def test_reorders_put_favourites_first_and_dislikes_last(copy):
 
     rows = copy.lists(SECOND)
     own = rows.query("user_id == 'regular'").set_index("item_id")
-    assert own.index[own.reason == "visited before"].tolist() == [favourite, once, old, disliked]
-    assert own["rank"][[favourite, disliked]].tolist() == [1, len(own)]
+    assert set(own.index[own.reason == "visited before"]) == {favourite, once, old}
+    assert own["rank"][favourite] == 1
+    assert not {disliked, closed.iloc[0]} & set(own.index)
     assert own.index.is_unique
-    chances = np.exp(rows[rows.reason != "visited before"].score).groupby(rows.user_id).sum()
-    assert chances.to_dict() == pytest.approx({"regular": 4 / 22, "no visit": 1}, rel=1e-4)
+    chances = np.exp(rows.score).groupby(rows.user_id).sum()
+    assert chances.to_dict() == pytest.approx({"regular": 1, "no visit": 1}, rel=1e-4)
 
 
 def test_a_subset_of_users_within_a_distance(copy):
@@ -130,7 +131,7 @@ def test_a_model_worse_than_popularity_is_not_published_and_an_earlier_one_can_b
     first = copy.catalog.published().model_id
     launch(copy.config("train.max_epochs=1"))
     with monkeypatch.context() as patch:
-        patch.setattr(assess, "fit_ranker", lambda bundle, *_: backwards(bundle.ranker))
+        patch.setattr(fitting, "fit", lambda prior, *_: backwards(prior))
         with pytest.raises(UserError, match="clearly worse than popularity"):
             evaluate(copy.config())
     assert copy.catalog.published().model_id == first

@@ -12,9 +12,12 @@ from ra_ngcf.core.arrays import Array
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Fit
-from ra_ngcf.models.ra_ngcf import shards
+from ra_ngcf.lake.schemas import SCHEMAS
+from ra_ngcf.models.base import TrainingData
+from ra_ngcf.models.ra_ngcf import worker_data
 from ra_ngcf.models.ra_ngcf.checkpoints import Checkpoints
 from ra_ngcf.models.ra_ngcf.loop import Trainer
+from ra_ngcf.models.ra_ngcf.model import RaNgcf
 from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
 UNVALIDATED_EPOCHS = 24  # where no validation row can choose
@@ -27,7 +30,7 @@ def fit(
 ) -> tuple[Fit, int]:
     """Trains for `epochs`, or else as long as validation gains. Returns its record, and this worker's files."""
     settings = config.train
-    shard = shards.load(view, shards.own_users(view, workers)[0], config.model.kind == "ra_ngcf", workers)
+    shard = worker_data.load(view, worker_data.own_users(view, workers)[0], config.model.kind == "ra_ngcf", workers)
     epochs = epochs or (settings.max_epochs if shard.validation else min(settings.max_epochs, UNVALIDATED_EPOCHS))
     trainer = Trainer(shard.graph, config.model, settings, config.seed, workers)
     checkpoints, last_saved = Checkpoints(saved, trainer), time.monotonic()
@@ -50,14 +53,29 @@ def fit(
         rows = _user_rows(view.name, shard, users, range(start, min(start + USERS_A_FILE, len(users)), USERS_A_GROUP))
         folder.write_part("user_vectors", f"{view.name}-{workers.rank}-{start}", rows)
     if workers.rank == 0:
-        arrays = {"items": shard.items, "vectors": items, "bias": trainer.objective.item_bias}
-        folder.write_arrays(view.name, arrays | {f"tower.{at}": weight for at, weight in enumerate(tower)})
+        folder.write_arrays(view.name, _item_side(shard, trainer, items, tower))
     like = trainer.network.like
     device = f"{like.device.type}, {str(like.dtype).removeprefix('torch.')}"
     return Fit(curve=trainer.progress.curve, best_epoch=trainer.progress.best_epoch, device=device), len(starts)
 
 
-def _user_rows(view: str, shard: shards.WorkerData, vectors: Array, starts: range) -> Iterator[pa.Table]:
+def in_memory(data: TrainingData, config: Config, epochs: int) -> tuple[RaNgcf, pa.Table]:
+    """In this process alone, with no validation and no checkpoint. Returns the model and its `user_vectors`."""
+    shard = worker_data.of_histories(data.view, data.histories, None, config.model.kind == "ra_ngcf", WorkerGroup())
+    trainer = Trainer(shard.graph, config.model, config.train, config.seed, WorkerGroup())
+    trainer.fit(epochs, None, lambda: None)
+    users, items, tower = trainer.vectors()
+    schema, (rows,) = SCHEMAS["user_vectors"], _user_rows(data.view.name, shard, users, range(0, 1, len(users)))
+    model = RaNgcf.of(config.model.kind, _item_side(shard, trainer, items, tower), data.histories.item_count)
+    return model, rows.select(schema.names).cast(schema)
+
+
+def _item_side(shard: worker_data.WorkerData, trainer: Trainer, vectors: Array, tower: list[Array]) -> dict[str, Array]:
+    arrays = {"items": shard.items, "vectors": vectors, "bias": trainer.objective.item_bias}
+    return arrays | {f"tower.{at}": weight for at, weight in enumerate(tower)}
+
+
+def _user_rows(view: str, shard: worker_data.WorkerData, vectors: Array, starts: range) -> Iterator[pa.Table]:
     for start in starts:
         block = slice(start, start + starts.step)
         users, visits = shard.users[block], shard.graph.visits[block]

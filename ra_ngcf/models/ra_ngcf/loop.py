@@ -9,8 +9,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ra_ngcf.config.settings import Model, Train
+from ra_ngcf.config.settings import GraphModel, Train
 from ra_ngcf.core.accuracy import Truth, accuracy
+from ra_ngcf.core.adam import Adam
 from ra_ngcf.core.arrays import Array
 from ra_ngcf.errors import UserError
 from ra_ngcf.models.ra_ngcf.graph import Graph
@@ -20,7 +21,6 @@ from ra_ngcf.models.ra_ngcf.scores import all_scores
 from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
 VALIDATION_K = 20
-MOMENTS = ("exp_avg", "exp_avg_sq")  # Adam's
 SCORES_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
 
 
@@ -41,33 +41,27 @@ class Progress:
 
 
 class Trainer:
-    def __init__(self, graph: Graph, model: Model, settings: Train, seed: int, workers: WorkerGroup) -> None:
+    def __init__(self, graph: Graph, model: GraphModel, settings: Train, seed: int, workers: WorkerGroup) -> None:
         self.settings, self.workers = settings, workers
         self.network = Network(graph, model, seed, workers.activations(settings), workers.add_up)
         self.objective = (Softmax if settings.loss == "softmax" else Bpr)(self.network, graph, settings)
         self.parameters: list[Tensor] = [self.network.vectors, *self.network.weights]
-        groups = [
-            {"params": self.parameters[:1], "lr": settings.learning_rate},
-            {"params": self.parameters[1:], "lr": settings.weight_learning_rate},
-        ]
-        self.optimizer = torch.optim.Adam(groups, fused=True)
-        for parameter in self.parameters:  # Adam would make these at its first step, too late for a checkpoint to fill
-            moments = {name: torch.zeros_like(parameter) for name in MOMENTS}
-            self.optimizer.state[parameter] = moments | {"step": parameter.new_zeros(())}
+        self.optimizers = Adam(self.parameters[:1]), Adam(self.parameters[1:])  # of the vectors, and of the weights
         self.best = [parameter.detach().clone() for parameter in self.parameters]
         self.progress = Progress()
 
     def tensors(self) -> dict[str, Tensor]:
         """All that changes in training. Those numbered 0 have a row for each node."""
-        states = [self.optimizer.state[parameter] for parameter in self.parameters]
-        groups = {"value": self.parameters, "best": self.best} | {name: [s[name] for s in states] for name in MOMENTS}
+        vectors, weights = self.optimizers
+        groups = {"value": self.parameters, "best": self.best}
+        groups |= {"mean": vectors.means + weights.means, "square": vectors.squares + weights.squares}
         return {f"{name}.{at}": tensor.detach() for name, group in groups.items() for at, tensor in enumerate(group)}
 
     def resume(self, progress: Progress) -> None:
         """Once `tensors` have been filled from a checkpoint."""
         self.progress = progress
-        for state in self.optimizer.state.values():
-            state["step"].fill_(len(progress.curve) * self.objective.steps)
+        for steps in (each for optimizer in self.optimizers for each in optimizer.steps):
+            steps.fill_(len(progress.curve) * self.objective.steps)
 
     def fit(self, epochs: int, validation: Validation | None, after_epoch: Callable[[], None]) -> None:
         """Train until `epochs`, or until validation stops improving, and end on the best parameters."""
@@ -110,10 +104,8 @@ class Trainer:
                 part.view_as(own)
                 for part, own in zip(weights.split([g.numel() for g in gradients[1:]]), gradients[1:], strict=True)
             ]
-        for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            parameter.grad = gradient
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        self.optimizers[0].step(gradients[:1], self.settings.learning_rate)
+        self.optimizers[1].step(gradients[1:], self.settings.weight_learning_rate)
 
     @torch.no_grad()
     def validate(self, validation: Validation) -> dict[str, float]:

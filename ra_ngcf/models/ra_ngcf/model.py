@@ -16,6 +16,8 @@ from ra_ngcf.lake.catalog import Entry
 from ra_ngcf.lake.records import Training
 from ra_ngcf.models.base import Model
 
+ATTRIBUTE_WEIGHT = 0.5  # against the regions, as a chain's branches are all over the map
+
 
 @dataclass(frozen=True)
 class RaNgcf(Model):
@@ -38,21 +40,29 @@ class RaNgcf(Model):
             raise UserError(
                 f"Model {training.model_id} was trained with train.refit: false, so it cannot be published."
             )
-        saved = training.folder.read_arrays(view.name)
+        return cls.of(training.config.model.kind, training.folder.read_arrays(view.name), size)
+
+    @classmethod
+    def of(cls, kind: str, saved: dict[str, Array], size: int) -> Self:
         vectors, bias = np.zeros((size, saved["vectors"].shape[1]), np.float32), np.zeros(size, np.float32)
         vectors[saved["items"]] = saved["vectors"]
         bias[saved["items"]] = saved["bias"]
         tower = [saved[name] for name in sorted(saved) if name.startswith("tower")]
-        return cls(training.config.model.kind, vectors, bias, tower)
+        return cls(kind, vectors, bias, tower)
 
     def for_catalog(self, catalog: ItemCatalog) -> Self:
-        """An item with no vector takes the direction of those that have one in the same regions."""
-        new, regions = (0, len(catalog) - len(self.bias)), catalog.regions
+        """An item with no vector takes the direction of those that have one in the same regions and categories."""
+        new = (0, len(catalog) - len(self.bias))
         vectors = np.pad(self.vectors, (new, (0, 0)))
         known = vectors.any(axis=1)
-        if known.any() and not known.all() and regions.nnz:
+        if known.any() and not known.all():
             length = np.linalg.norm(vectors[known], axis=1).mean()
-            vectors[~known] = length * unit(regions[~known] @ unit(regions.T @ vectors))
+            kinds = [
+                (catalog.regions, 1),
+                *((catalog.attribute(group), ATTRIBUTE_WEIGHT) for group in ("category", "chain")),
+            ]
+            directions = [weight * unit(kind[~known] @ unit(kind.T @ vectors)) for kind, weight in kinds]
+            vectors[~known] = length * unit(np.sum(directions, axis=0))
         return replace(self, vectors=vectors, bias=np.pad(self.bias, new))
 
     def knows(self, users: UserBatch) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ra_ngcf.config.settings import Model
+from ra_ngcf.config.settings import GraphModel
 from ra_ngcf.core.arrays import Array
 from ra_ngcf.core.hashing import choose, scramble
 from ra_ngcf.models.ra_ngcf.graph import Graph, operator, region_mean
@@ -27,7 +27,7 @@ class Network(nn.Module):
     """
 
     def __init__(
-        self, graph: Graph, settings: Model, seed: int, like: Tensor, add_up: Callable[[Tensor, str], object]
+        self, graph: Graph, settings: GraphModel, seed: int, like: Tensor, add_up: Callable[[Tensor, str], object]
     ) -> None:
         super().__init__()
         self.settings, self.seed, self.like, self.add_up, self.workers = settings, seed, like, add_up, graph.workers
@@ -127,7 +127,7 @@ def _uniform(keys: Array, width: int, seed: int) -> Tensor:
     return values
 
 
-def _initial_weights(settings: Model, generator: torch.Generator) -> list[Tensor]:
+def _initial_weights(settings: GraphModel, generator: torch.Generator) -> list[Tensor]:
     def xavier(*shape: int) -> Tensor:
         return nn.init.xavier_uniform_(torch.empty(shape), generator=generator)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from ra_ngcf.config.settings import Model, Train
+from ra_ngcf.config.settings import GraphModel, Train
 from ra_ngcf.core.accuracy import Truth
 from ra_ngcf.models.ra_ngcf.loop import Trainer, Validation
 from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
@@ -24,7 +24,7 @@ def trained(workers, **settings):
     own = slice(workers.rank, None, workers.size)
     graph = replace(whole, user_keys=whole.user_keys[own], visits=whole.visits[own], workers=workers.size)
     trainer = Trainer(
-        graph, Model(slope=0.2), Train(**{"precision": "float32", "batch_size": 1024} | settings), 0, workers
+        graph, GraphModel(slope=0.2), Train(**{"precision": "float32", "batch_size": 1024} | settings), 0, workers
     )
     losses = [trainer.train_epoch(epoch) for epoch in range(3)]
     truth = Truth(graph.visits, np.diff(graph.visits.indptr))

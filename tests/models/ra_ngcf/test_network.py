@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from ra_ngcf.config.settings import Model, Train
+from ra_ngcf.config.settings import GraphModel, Train
 from ra_ngcf.errors import UserError
 from ra_ngcf.models.ra_ngcf import losses
 from ra_ngcf.models.ra_ngcf.loop import Trainer
@@ -84,7 +84,7 @@ CASES = [(*case, loss) for case in VARIANTS for loss in ("bpr", "softmax")][:-1]
 
 @pytest.mark.parametrize(("variant", "levels", "loss"), CASES, ids=str)
 def test_loss_and_gradients_match_the_equations(variant, levels, loss):
-    model = Model(dimensions=4, initialisation="xavier", slope=0.2, dropout=0, **variant)
+    model = GraphModel(dimensions=4, initialisation="xavier", slope=0.2, dropout=0, **variant)
     graph, train = random_graph(levels=levels), Train(steps_per_epoch=1, batch_size=1000, l2=0.01, temperature=0.2)
     network = Network(graph, model, 0, torch.empty(0), None)
     objective = (Bpr if loss == "bpr" else Softmax)(network, graph, train)
@@ -120,7 +120,7 @@ def test_a_huge_gap_has_a_finite_loss_and_gradient():
 
 
 def test_a_nan_loss_stops_training():
-    trainer = Trainer(random_graph(), Model(), Train(), 0, WorkerGroup())
+    trainer = Trainer(random_graph(), GraphModel(), Train(), 0, WorkerGroup())
     trainer.network.vectors.data[0] = torch.nan
     with pytest.raises(UserError, match="loss became nan"):
         trainer.fit(3, None, lambda: None)
@@ -128,13 +128,13 @@ def test_a_nan_loss_stops_training():
 
 def test_a_user_who_has_seen_everything_gets_no_negative():
     graph = random_graph(users=1, items=3)
-    trainer = Trainer(graph, Model(), Train(loss="bpr"), 0, WorkerGroup())
+    trainer = Trainer(graph, GraphModel(), Train(loss="bpr"), 0, WorkerGroup())
     assert trainer.objective.batches(0)[0].size == 0
     assert trainer.train_epoch(0) == 0
 
 
 def test_dropout_is_for_training_only():
-    network = Network(random_graph(), Model(dropout=0.5), 0, torch.empty(0), None)
+    network = Network(random_graph(), GraphModel(dropout=0.5), 0, torch.empty(0), None)
     users = torch.arange(7)
     assert torch.equal(network(users)[0], network(users)[0])
     assert (network(users, step=1)[0][:, 64:] == 0).float().mean() == pytest.approx(0.5, abs=0.05)
@@ -144,6 +144,7 @@ def test_dropout_is_for_training_only():
 def test_bfloat16_follows_float32():
     graph = random_graph(200, 50, levels=2)
     trainers = [
-        Trainer(graph, Model(), Train(precision=precision), 0, WorkerGroup()) for precision in ("float32", "bfloat16")
+        Trainer(graph, GraphModel(), Train(precision=precision), 0, WorkerGroup())
+        for precision in ("float32", "bfloat16")
     ]
     np.testing.assert_allclose(*([trainer.train_epoch(epoch) for epoch in range(3)] for trainer in trainers), rtol=0.01)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ra_ngcf.core.accuracy import Truth
 from ra_ngcf.core.arrays import Array
+from ra_ngcf.data.histories import Histories
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake import builds
 from ra_ngcf.lake.schemas import HOLDOUT, VALIDATION
@@ -44,7 +45,15 @@ def own_users(view: builds.View, workers: WorkerGroup) -> tuple[Expression, int,
 
 
 def load(view: builds.View, own: Expression, with_regions: bool, workers: WorkerGroup) -> WorkerData:
-    histories = view.histories(own)
+    return of_histories(
+        view, view.histories(own, with_events=False), own if view.name == HOLDOUT else None, with_regions, workers
+    )
+
+
+def of_histories(
+    view: builds.View, histories: Histories, validated: Expression | None, with_regions: bool, workers: WorkerGroup
+) -> WorkerData:
+    """`validated` is the users whose validation rows are to choose the epoch, if any."""
     if not (active := np.diff(histories.liked.indptr) > 0).all():
         histories = histories.take(np.flatnonzero(active))
     item_users = workers.total(histories.liked.sum(axis=0), "item degrees")
@@ -55,8 +64,8 @@ def load(view: builds.View, own: Expression, with_regions: bool, workers: Worker
     graph = Graph(histories.column("user_key"), histories.liked[:, items], item_users[items], regions, workers.size)
 
     validation = None
-    if view.name == HOLDOUT:
-        truth, _ = builds.truth(view.held_out(VALIDATION, own & view.sample(VALIDATION_USERS)), histories)
+    if validated is not None:
+        truth, _ = builds.truth(view.held_out(VALIDATION, validated & view.sample(VALIDATION_USERS)), histories)
         users = np.flatnonzero(truth.totals)
         if workers.total(len(users), "validation users")[0]:
             truth = Truth(truth.relevant[users][:, items], truth.totals[users])

@@ -1,0 +1,66 @@
+"""Held-out visits as examples for the two rankers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ra_ngcf.core.accuracy import Truth
+from ra_ngcf.core.top_k import ItemFilter
+from ra_ngcf.data.user_batch import UserBatch
+from ra_ngcf.evaluation.held_out import HeldOut
+from ra_ngcf.ranker import fitting
+from ra_ngcf.ranker.examples import Examples
+from ra_ngcf.ranker.lists import Bundle
+from ra_ngcf.ranker.recipe import Candidates
+from ra_ngcf.retrieval import filters
+
+FITTING_K = 20  # the length of list whose candidates the rankers are fitted on
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Batches of examples for each ranker."""
+
+    new_items: list[Examples]
+    returns: list[Examples]
+
+    @classmethod
+    def of(cls, bundle: Bundle, held_out: HeldOut) -> "Labelled":
+        """A return competes with the new items that the user found among their candidates."""
+        has_returns = bool(held_out.revisited.nnz)
+
+        def of_batch(users: UserBatch, item_filter: ItemFilter, rows: HeldOut) -> list[Examples]:
+            new = _examples(
+                users, bundle.new_items.recipe.candidates(users, bundle.models, item_filter, FITTING_K), rows.truth
+            )
+            found = [new[new.relevant.any(axis=1) & users.warm]]
+            if has_returns:
+                candidates = bundle.returns.recipe.candidates(users, bundle.models, filters.revisits(users), FITTING_K)
+                own = replace(
+                    _examples(users, candidates, Truth.of(rows.revisited)), elsewhere=new.relevant.sum(axis=1)
+                )
+                found.append(own[own.valid.any(axis=1) & (own.relevant.any(axis=1) | (own.elsewhere > 0))])
+            return found
+
+        batches = held_out.each_batch(bundle, of_batch)
+        return cls([batch[0] for batch in batches], [batch[1] for batch in batches if has_returns])
+
+    def __add__(self, other: "Labelled") -> "Labelled":
+        return Labelled(self.new_items + other.new_items, self.returns + other.returns)
+
+    def fitted(self, bundle: Bundle, seed: int) -> Bundle:
+        """From a bundle whose rankers are their priors."""
+        priors = ((bundle.new_items.ranker, self.new_items), (bundle.returns.ranker, self.returns))
+        return bundle.with_rankers(
+            *(fitting.fit(prior, Examples.joined(parts), seed) if parts else prior for prior, parts in priors)
+        )
+
+
+def _examples(users: UserBatch, candidates: Candidates, truth: Truth) -> Examples:
+    return Examples(
+        user_keys=users.histories.column("user_key"),
+        features=np.moveaxis(candidates.features, 0, -1).astype(np.float16, order="C"),
+        valid=candidates.items >= 0,
+        relevant=truth.hits(candidates.items),
+        elsewhere=np.zeros(len(users)),
+    )

@@ -1,0 +1,73 @@
+"""Whether a candidate is rising or fading, and how it goes with what the user has done lately."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.kernels import product_at
+from ra_ngcf.data.user_batch import UserBatch
+from ra_ngcf.features.base import Columns, Feature, FeatureFamily
+from ra_ngcf.models.base import Models
+from ra_ngcf.models.item_trends import HALF_LIVES, ItemTrends
+from ra_ngcf.models.recent_item_knn import RecentItemKnn
+
+SMALL = 0.1  # of a faded count, added before a logarithm
+
+
+@dataclass(frozen=True)
+class TrendFeatures(FeatureFamily):
+    name = "trends"
+    features = (
+        *(Feature(f"users_{days}", f"its users of about the last {days} days") for days in HALF_LIVES),
+        *(Feature(f"newcomers_{days}", f"its first-time users of about the last {days} days") for days in HALF_LIVES),
+        Feature("week_against_month", "its users this week against this month", typical=-1, spread=0.7),
+        Feature("month_against_season", "its users this month against this season", typical=-1, spread=0.7),
+        Feature("newcomers_rising", "its first-time users this month against this season", typical=-1, spread=0.7),
+        Feature("days_idle", "the days since anyone came", typical=2, spread=1.5),
+    )
+
+    def __call__(self, users: UserBatch, items: Array, models: Models) -> Columns:
+        if users.histories.now is None:
+            return Columns({})
+        trends = models[ItemTrends]
+        recent, newcomers = (
+            np.moveaxis(np.log(SMALL + each[items]), -1, 0) for each in (trends.recent_users, trends.newcomers)
+        )
+        values = {f"users_{days}": each for days, each in zip(HALF_LIVES, recent, strict=True)}
+        values |= {f"newcomers_{days}": each for days, each in zip(HALF_LIVES, newcomers, strict=True)}
+        values |= {
+            "week_against_month": recent[0] - recent[1],
+            "month_against_season": recent[1] - recent[2],
+            "newcomers_rising": newcomers[1] - newcomers[2],
+            "days_idle": np.log1p(np.nan_to_num(trends.idle_days[items])),
+        }
+        return Columns(values)
+
+
+@dataclass(frozen=True)
+class RecentNeighbourFeatures(FeatureFamily):
+    name = "recent_neighbours"
+    features = (
+        Feature("faded_item_item", "likeness to their items, by recent co-visits"),
+        Feature("latest_item_item", "likeness to their latest items, by recent co-visits"),
+        Feature("discovered", "what the users of their items have just discovered"),
+        Feature("same_day", "goes with their items on one day"),
+        Feature("next_visit", "what people visit next after their items"),
+    )
+
+    slow_days: float = 120
+    fast_days: float = 14
+
+    def __call__(self, users: UserBatch, items: Array, models: Models) -> Columns:
+        if users.histories.now is None:
+            return Columns({})
+        knn, slowly = models[RecentItemKnn], users.interests(self.slow_days)
+        products = {
+            "faded_item_item": (slowly, knn.faded),
+            "latest_item_item": (users.interests(self.fast_days), knn.faded),
+            "discovered": (slowly, knn.discovered),
+            "same_day": (slowly, knn.same_day),
+            "next_visit": (slowly, knn.next_visit),
+        }
+        return Columns({name: np.sqrt(product_at(*pair, items).sums) for name, pair in products.items()})
