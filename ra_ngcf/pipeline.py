@@ -65,7 +65,6 @@ NEW_ITEMS = Recipe(
         StatisticFeatures(),
         TrendFeatures(),
         AttributeFeatures(),
-        HabitFeatures(),
     ),
 )
 

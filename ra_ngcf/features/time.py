@@ -17,14 +17,16 @@ SMALL = 0.1  # of a faded count, added before a logarithm
 
 @dataclass(frozen=True)
 class TrendFeatures(FeatureFamily):
+    """All are standardised: their levels rise and fall with the whole log, and mislead at another time."""
+
     name = "trends"
     features = (
         *(Feature(f"users_{days}", f"its users of about the last {days} days") for days in HALF_LIVES),
         *(Feature(f"newcomers_{days}", f"its first-time users of about the last {days} days") for days in HALF_LIVES),
-        Feature("week_against_month", "its users this week against this month", typical=-1, spread=0.7),
-        Feature("month_against_season", "its users this month against this season", typical=-1, spread=0.7),
-        Feature("newcomers_rising", "its first-time users this month against this season", typical=-1, spread=0.7),
-        Feature("days_idle", "the days since anyone came", typical=2, spread=1.5),
+        Feature("week_against_month", "its users this week against this month"),
+        Feature("month_against_season", "its users this month against this season"),
+        Feature("newcomers_rising", "its first-time users this month against this season"),
+        Feature("days_idle", "the days since anyone came"),
     )
 
     def __call__(self, users: UserBatch, items: Array, models: Models) -> Columns:

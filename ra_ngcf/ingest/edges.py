@@ -26,7 +26,7 @@ def collapse(visits: pa.Table, item_ids: pa.Array | pa.ChunkedArray, timed: bool
         "pair": user.astype(np.int64) * len(item_ids) + item,
         "moment": visits["timestamp"].cast(pa.int64()).fill_null(NEVER).to_numpy(),
         "split": visits["split"].fill_null(0).to_numpy(),
-        "count": visits["count"].fill_null(1).to_numpy(),
+        "count": visits["count"].fill_null(1).to_numpy().astype(np.float64),
         "strength": visits["strength"].fill_null(1).to_numpy(),
         "rating": visits["rating"].to_numpy(),
         "file": visits["file"].fill_null(0).to_numpy(),
