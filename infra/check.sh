@@ -8,7 +8,9 @@ cd "$work"
 
 uv venv --quiet --python "$root/.venv/bin/python" tools
 uv pip install --quiet --python tools -r "$root/infra/requirements.txt"
-tools/bin/kubernetes-validate --strict "$root"/infra/kubernetes/*.yaml
+cp "$root"/infra/kubernetes/*.yaml .
+sed -i 's/generateName: \([a-z-]*\)/name: \1x/' ./*.yaml  # as the server would: the validator needs a name
+tools/bin/kubernetes-validate --strict ./*.yaml
 
 # A wheel and a git URL, each in a new environment that has no JARs yet.
 uv build --quiet --wheel --out-dir . "$root"

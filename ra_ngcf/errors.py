@@ -28,7 +28,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
 
 
-def explain(error: Exception) -> str | None:
+def explain(error: BaseException) -> str | None:
     """The message for a failure, or None for a bug of ours."""
     if isinstance(error, UserError):
         return str(error)
@@ -57,12 +57,17 @@ def reported() -> Iterator[None]:
     """Turns a failure into its message and exit status 1."""
     try:
         yield
-    except KeyboardInterrupt:
-        print("Interrupted. What was published and stored is whole.", file=sys.stderr, flush=True)
-        sys.stdout.flush()
-        os._exit(130)  # without waiting for the threads that are in Spark calls; the JVM ends with us
-    except Exception as error:
+    except (KeyboardInterrupt, Exception) as error:
+        if _follows_interrupt(error):
+            print("Interrupted. What was published and stored is whole.", file=sys.stderr, flush=True)
+            sys.stdout.flush()
+            os._exit(130)  # without waiting for the threads that are in Spark calls; the JVM ends with us
         if os.environ.get("RA_NGCF_TRACEBACK") or not (message := explain(error)):
             raise
         print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
         raise SystemExit(1) from None
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C breaks the connection to the JVM, so the tidying up after it may fail too."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _follows_interrupt(error.__context__))

@@ -3,11 +3,13 @@
 import contextlib
 import csv
 import os
+import signal
 import subprocess
 import sys
 import time
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -73,6 +75,7 @@ class Project:
     def start(self, *command, env=None):
         """In a process of its own, with the environment activated."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        pipes["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
         return subprocess.Popen(
             [*map(str, command), "--config", self.file], cwd=ROOT, env=ACTIVATED | (env or {}), **pipes
         )

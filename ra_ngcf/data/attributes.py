@@ -1,5 +1,6 @@
 """Items' categories, brands and names as sparse matrices."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -19,11 +20,11 @@ MOST_VALUES = 30  # of one item in one group
 
 
 def by_group(attributes: pa.ChunkedArray, names: pa.ChunkedArray) -> dict[str, sparse.csr_array]:
-    """[items, values] of ones, from each item's text in each attribute column, and its name.
+    """[items, values] of ones, from each item's JSON array of its texts in the attribute columns, and its name.
 
     A value that only one item has says nothing of any other, and is left out.
     """
-    texts = [[text or "" for text in own or [""]] for own in attributes.to_pylist()]
+    texts = [[text or "" for text in json.loads(own or "[null]")] for own in attributes.to_pylist()]
     roots = {PATH.split(own[0].casefold())[0].strip(BRACKETS) for own in texts}
     paths = [_paths(own[0], roots) for own in texts]
     spelt = [(name or "").casefold() for name in names.to_pylist()]

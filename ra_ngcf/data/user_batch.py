@@ -70,16 +70,19 @@ class UserBatch:
 
     def faded_visits(self, half_life: float) -> Array:
         """For each visit that is a like, its events, which halve with their age at the user's last."""
-        if half_life not in self.memo:
+        if ("visits", half_life) not in self.memo:
             events, liked = self.histories.events, self.histories.positive
             weights = events.weight * np.exp2(-self._before_last(events.visit, events.day) / half_life)
-            self.memo[half_life] = np.bincount(events.visit, weights, len(liked)) * liked
-        return self.memo[half_life]
+            self.memo["visits", half_life] = np.bincount(events.visit, weights, len(liked)) * liked
+        return self.memo["visits", half_life]
 
     def interests(self, half_life: float) -> sparse.csr_array:
         """Liked items by the root of `faded_visits`, so that a daily stop does not drown the rest."""
-        weights = np.sqrt(self.faded_visits(half_life))
-        return self._thinned(self.histories.matrix(weights, weights > self.weighting.negligible))
+        if ("interests", half_life) not in self.memo:
+            weights = np.sqrt(self.faded_visits(half_life))
+            matrix = self.histories.matrix(weights, weights > self.weighting.negligible)
+            self.memo["interests", half_life] = self._thinned(matrix)
+        return self.memo["interests", half_life]
 
     @cached_property
     def homes(self) -> Array:

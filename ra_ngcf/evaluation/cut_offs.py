@@ -48,6 +48,10 @@ class PastData(TrainingData):
         places = Locations.gathered(self.histories)
         return Locations(places.append_column("cluster", pa.array(np.zeros(len(places), np.int32))))
 
+    @property
+    def mean_rating(self) -> None:
+        return None
+
     def location_items(self) -> sparse.csr_array:
         """Counts, which are alike where the build's averages would be."""
         return fans(self.histories, self.locations)

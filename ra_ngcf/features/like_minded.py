@@ -22,6 +22,8 @@ class LikeMindedFeatures(FeatureFamily):
         Feature("like_minded_lately", "discovered lately by those users"),
         Feature("closest_user", "how similar the closest user who likes it is"),
         Feature("own_location", "liked in the user's location"),
+        Feature("bayesian_average", "how the user's location rates it"),
+        Feature("similar_bayesian_average", "how the most similar locations rate it"),
         Feature("similar_locations", "liked in the most similar locations"),
     )
 
@@ -31,12 +33,15 @@ class LikeMindedFeatures(FeatureFamily):
         locations = models[LocationClusters]
         total, largest, recent = (np.sqrt(values_at(votes, items)) for votes in models[UserKnn].votes(users))
         own = locations.own(users)
-        elsewhere = product_at(own @ locations.similar, locations.favourites, items)
+        similar = own @ locations.similar
+        elsewhere = product_at(similar, locations.favourites, items)
         values = {
             "like_minded_users": total,
             "like_minded_level": np.log(total + self.least_vote),
             "closest_user": largest,
             "own_location": np.sqrt(product_at(own, locations.favourites, items).sums),
+            "bayesian_average": product_at(own, locations.rating_leads, items).sums,
+            "similar_bayesian_average": product_at(similar, locations.rating_leads, items).sums,
             "similar_locations": np.sqrt(elsewhere.sums),
         }
         if users.histories.now is not None:

@@ -50,7 +50,7 @@ class Placer:
             items = listed.join(items, "item_id", "full")
         else:
             kinds = {"latitude": "double", "longitude": "double", "postal_code": "string", "name": "string"}
-            kinds |= {"attributes": "array<string>", "eligible": "boolean", "listed": "boolean"}
+            kinds |= {"attributes": "string", "eligible": "boolean", "listed": "boolean"}
             items = items.withColumns({name: nothing.cast(kind) for name, kind in kinds.items()})
         if self.inputs.visits_have_points:
             visited = places.one_each((visits if points is None else points).select("item_id", *places.AXES), "item_id")

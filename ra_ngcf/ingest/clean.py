@@ -108,7 +108,7 @@ def _parsed(table: Table, log: Interactions | None, country: str | None) -> dict
     if isinstance(table.source, Items):
         texts = [named(name).cast("string") for name in table.attributes]
         texts = [F.when(~text.isin("", *table.source.null_values), text) for text in texts]
-        parsed["attributes"] = F.array(*texts).cast("array<string>")
+        parsed["attributes"] = F.to_json(F.array(*texts)) if texts else F.lit(None).cast("string")
     if "postal_code" in parsed:
         has_codes = "postal_code" in table.names
         parsed["zip_plus_4"] = table.text("postal_code").rlike(r"^\d{5}-\d{4}$") if has_codes else F.lit(False)

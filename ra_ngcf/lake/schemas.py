@@ -58,7 +58,7 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "name": TEXT,
         **POINT,
         "postal_code": TEXT,
-        "attributes": pa.list_(TEXT),
+        "attributes": TEXT,  # a JSON array: delta-rs cannot hand a list of texts to pandas
         "listed": pa.bool_(),
         "eligible": pa.bool_(),
     },

@@ -55,6 +55,11 @@ class TrainingData:
     def partitions(self) -> list[Partition]:
         return self.locations.partitions(self.histories, self.config.neighbors.partitioning, self.config.seed)
 
+    @property
+    def mean_rating(self) -> float | None:
+        """That `location_items` are damped toward, where they are of ratings."""
+        return self.view.build.facts.mean_rating[self.view.name]
+
     def location_items(self) -> sparse.csr_array:
         """[locations, items] of Bayesian averages."""
         return self.view.location_items(self.locations.table["location_id"], "bayesian_average")

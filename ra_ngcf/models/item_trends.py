@@ -80,7 +80,7 @@ class ItemTrends(Model):
 
 def _lead_of_others(kinds: sparse.csr_array, totals: Array, weights: Array) -> Array:
     """For each item, how far Σ totals / Σ weights over the other items of its kinds is above that over all items."""
-    weights = weights.astype(np.float32)
+    totals, weights = totals.astype(np.float64), weights.astype(np.float64)
     leads = totals - weights * totals.sum() / max(weights.sum(), 1)
     own = kinds.tocoo()
     others = [(kinds.T @ values)[own.col] - values[own.row] for values in (leads, weights)]

@@ -11,6 +11,7 @@ from scipy import sparse
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import earth
 from ra_ngcf.core.arrays import Array, index_in
+from ra_ngcf.core.kernels import values_at
 from ra_ngcf.core.sparse import from_lists, long_form, ones, padded
 from ra_ngcf.core.top_k import ItemFilter, best_of_product
 from ra_ngcf.data.histories import Histories, coordinates
@@ -24,6 +25,7 @@ from ra_ngcf.models.partitions import partition_of
 
 SIMILAR_LOCATIONS = 10
 FAVOURITES = 200  # kept for each location
+MOST_LEADS = 500
 DAMPING = 5  # imagined residents who like nothing
 
 
@@ -41,6 +43,18 @@ def fans(histories: Histories, places: Locations) -> sparse.csr_array:
     return _residents(histories, places) @ histories.liked
 
 
+def _rating_leads(data: TrainingData) -> sparse.csr_array:
+    """Of each location, the MOST_LEADS that are largest either way. Without ratings, `favourites` is the average."""
+    shape = len(data.locations.table), data.histories.item_count
+    if data.mean_rating is None:
+        return sparse.csr_array(shape, dtype=np.float32)
+    leads = data.location_items()
+    leads.data -= data.mean_rating
+    each_location = sparse.eye_array(shape[0], format="csr")
+    items, _ = best_of_product(each_location, abs(leads), ItemFilter.of(sparse.csr_array(shape)), MOST_LEADS)
+    return from_lists(items, values_at(leads, items), shape[1])
+
+
 def _residents(histories: Histories, places: Locations) -> sparse.csr_array:
     return ones(places.of(histories), np.arange(len(histories)), (len(places.table), len(histories)))
 
@@ -55,6 +69,7 @@ class LocationClusters(Model):
     clusters: Array  # [locations, cluster and users]
     similar: sparse.csr_array  # [locations, locations]
     favourites: sparse.csr_array  # [locations, items]: the damped share of the residents who like the item
+    rating_leads: sparse.csr_array  # [locations, items]: its Bayesian average less the mean rating, where there are any
     partitioning: str
     seed: int
     reach_km: float = 30  # a home with no known location of its own takes the nearest within this
@@ -91,12 +106,14 @@ class LocationClusters(Model):
             clusters=places.clusters,
             similar=sparse.csr_array((alike["similarity"].to_numpy(), pairs), (len(ids), len(ids)), np.float32),
             favourites=from_lists(items, users / (residents.sum(axis=1)[:, None] + DAMPING), histories.item_count),
+            rating_leads=_rating_leads(data),
             partitioning=data.config.neighbors.partitioning,
             seed=data.config.seed,
         )
 
     def for_catalog(self, catalog: ItemCatalog) -> Self:
-        return replace(self, favourites=padded(self.favourites, len(self.ids), len(catalog)))
+        shape = len(self.ids), len(catalog)
+        return replace(self, favourites=padded(self.favourites, *shape), rating_leads=padded(self.rating_leads, *shape))
 
     @once_per_batch
     def locations(self, users: UserBatch) -> Array:

@@ -13,9 +13,9 @@ from ra_ngcf.ranker.examples import Examples
 from ra_ngcf.ranker.network import Ranker, forward
 
 HIDDEN = 64
-LEARNING_RATE = 0.01
+LEARNING_RATE = 0.015
 ROWS_A_STEP, CANDIDATES_A_STEP = 128, 112
-PASSES, FEWEST_STEPS = 7, 300
+PASSES, FEWEST_STEPS = 7, 200
 # Weight decay is this over the users, within the limits: the fewer there are, the more a fit needs holding back.
 DECAY_TIMES_USERS, DECAY_LIMITS = 6000, (0.05, 2.5)
 RETURNS_DECAY = 0.25  # of that, as a row of returns has several times as many relevant candidates
@@ -59,7 +59,8 @@ def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
     kept_back, fitted = (torch.from_numpy(np.flatnonzero(rows)) for rows in (is_kept_back, ~is_kept_back))
 
     some = slice(None, None, 1 + len(examples) // SLOPE_ROWS)
-    live = torch.from_numpy(examples.features[some].any(axis=(0, 1)))  # a feature that is silent here must stay so
+    # A feature that is silent here must stay so.
+    live = torch.from_numpy(examples.features[some][examples.valid[some]].any(axis=0))
     matrix = torch.randn(len(live), HIDDEN, generator=generator) * live[:, None] / live.sum() ** 0.5
     learnt = [
         each.requires_grad_() for each in (torch.zeros_like(start), matrix, torch.zeros(HIDDEN), torch.zeros(HIDDEN))

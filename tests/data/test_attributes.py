@@ -1,3 +1,5 @@
+import json
+
 import pyarrow as pa
 
 from ra_ngcf.data.attributes import by_group
@@ -5,7 +7,10 @@ from ra_ngcf.data.attributes import by_group
 
 def shared(group, attributes, names=None):
     """The pairs of items that have a value of the group in common."""
-    matrix = by_group(pa.chunked_array([attributes]), pa.chunked_array([names or [""] * len(attributes)]))[group]
+    matrix = by_group(
+        pa.chunked_array([[own and json.dumps(own) for own in attributes]]),
+        pa.chunked_array([names or [""] * len(attributes)]),
+    )[group]
     return {(int(a), int(b)) for a, b in zip(*(matrix @ matrix.T).nonzero(), strict=True) if a < b}
 
 

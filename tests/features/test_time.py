@@ -53,7 +53,8 @@ def test_returns_are_learnt_and_measured_beside_the_baselines(shop):
     found = shop.table("metrics").set_index(["split", "metric", "scorer"]).value.sort_index()
     new, everything = found["validation", "ndcg@20"], found["test", "all_visits_ndcg@20"]
     assert new["recent_popularity"] > 2 * new["popularity"]
-    assert everything["blend"] > 1.2 * everything["own_favourites"] > everything["popularity"]
+    ours = shop.table("metrics").query("metric == 'all_visits_ndcg@20' and scorer == 'blend'")
+    assert ours.low.item() > everything["own_favourites"] > everything["popularity"]
 
 
 def test_buy_it_again_lists_own_items_with_the_staples_first(shop):

@@ -10,6 +10,7 @@ import yaml
 from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
+from ra_ngcf import bundles
 from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.cli import app
 from ra_ngcf.core.accuracy import accuracy
@@ -18,6 +19,7 @@ from ra_ngcf.evaluation.assess import assess
 from ra_ngcf.experiments import trials
 from ra_ngcf.lake.records import ItemModels, Training
 from ra_ngcf.models.item_knn import ItemKnn
+from ra_ngcf.models.location_clusters import LocationClusters
 from ra_ngcf.stages.run import run
 from tests.projects import Project
 
@@ -68,6 +70,16 @@ def test_the_clusters_own_item_models_make_better_lists_than_the_global_one(town
 
     within_clusters = findings.measured["test"]["partition_item_item"].per_user["ndcg@20"]
     assert within_clusters.mean() > np.concatenate(findings.held_out["test"].each_batch(bundle, global_llr)).mean()
+
+
+def test_a_locations_bayesian_averages_are_a_feature(towns):
+    bundle = bundles.load(towns.catalog.serving().folder)
+    locations, cells = bundle.models[LocationClusters], towns.table("location_item_ratings")
+    rows = pd.Index(locations.ids.to_pylist()).get_indexer(cells.location_id)
+    expected = cells.bayesian_average - pd.read_csv(towns.folder / "visits.csv").rating.mean()
+    np.testing.assert_allclose(locations.rating_leads[rows, cells.item_index.to_numpy()], expected, atol=1e-5)
+    ranker = bundle.new_items.ranker
+    assert sum(slope for name, slope in zip(ranker.features, ranker.slopes, strict=True) if "bayesian" in name) > 0
 
 
 def test_a_dislike_is_seen_but_is_no_positive(towns):

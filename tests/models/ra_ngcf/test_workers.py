@@ -135,7 +135,7 @@ def test_a_killed_worker_ends_the_job_and_the_rerun_resumes_with_other_workers(c
 
 def test_one_worker_raising_ends_them_all(copy, tmp_path):
     (tmp_path / "job.py").write_text(
-        "import os, sys\nfrom ra_ngcf.cli import app\nfrom ra_ngcf.training.loop import Trainer\n"
+        "import os, sys\nfrom ra_ngcf.cli import app\nfrom ra_ngcf.models.ra_ngcf.loop import Trainer\n"
         "if os.environ['HOROVOD_RANK'] == '1':\n    del Trainer.validate\napp(['train', *sys.argv[1:]])\n"
     )
     before, process = len(copy.catalog.entries), copy.start("horovodrun", "-np", 2, "python", tmp_path / "job.py")
