@@ -32,16 +32,13 @@ def current_model(catalog: Catalog, model: Entry[Evaluation], with_spark: bool =
 
     console.err.print(f"Model {model.model_id} is of an earlier release. Refitting its ranker from its build, once.")
     training, item_models = catalog.parents(model)
-    fitted, build = (
-        ModelEntries(training, current_item_models(catalog, item_models, with_spark)),
-        catalog.build_of(model),
-    )
+    fitted = ModelEntries(training, current_item_models(catalog, item_models, with_spark))
+    build = catalog.build_of(model)
     folder, full = catalog.lake / model.owner / f"{Evaluation.kind}-{new_id()}", View(build, FULL)
     with folder.attempt():
         bundle = fitted.bundle(full)
-        bundles.save_for_build(
-            folder, assess.assess(model.config, build, fitted).published(bundle, model.config.seed), full
-        )
+        assessment = assess.assess(model.config, build, fitted)
+        bundles.save_for_build(folder, assessment.published(bundle, model.config.seed), full)
         _carry_live_items(model.folder, folder, bundle.catalog, build.config)
         bundles.copy_live_catalogs([model, *stand_ins][-1].folder, folder)
     facts = Evaluation(parents=fitted.paths, outcome=model.facts.outcome, migrated_from=model.path)
