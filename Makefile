@@ -46,7 +46,7 @@ bench: setup .venv-peers/.ready
 # Horovod is compiled against torch, so only a new torch builds it again.
 .venv/.torch: .venv/.packages ;
 
-.venv/.horovod: .venv/.torch infra/setup/horovod.sh infra/setup/horovod.cmake
+.venv/.horovod: .venv/.torch infra/setup/horovod.sh infra/setup/horovod.cmake infra/setup/nvcc.sh
 	infra/setup/horovod.sh $(BIN)/python
 	@touch $@
 

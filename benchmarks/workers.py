@@ -51,7 +51,7 @@ def _work(file, lake, half=None):
     from ra_ngcf.models.ra_ngcf.loop import Trainer
     from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
-    config, workers, sent = loading.load(file, [f"lake={lake}"]), WorkerGroup.join(), []
+    config, workers, sent = loading.load(file, [f"lake={lake}"]), WorkerGroup.join("cpu"), []
     view = View(Catalog(config).latest(Build), "full")
     idle = psutil.Process().memory_info().rss
     own, users, edges = worker_data.own_users(view, WorkerGroup(int(half), 2) if half else workers)
@@ -70,7 +70,9 @@ def _work(file, lake, half=None):
     trainer.vectors()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - idle
     peak = max(workers.total([peak * (rank == workers.rank) for rank in range(workers.size)], "peaks"))
-    predicted = resources.bytes_needed(sum(shard.graph.sizes), edges, config.model, trainer.network.like.element_size())
+    nodes = sum(shard.graph.sizes)
+    predicted = resources.needed(nodes, edges, config.model, "cpu", trainer.network.like.element_size()).host
+    predicted -= nodes * config.model.dimensions * resources.CHECKPOINT_BYTES  # none is taken here
     if workers.rank == 0:
         memory = {"GB above idle": peak / 1e9, "GB predicted": predicted / 1e9, "MB summed a step": step_bytes / 1e6}
         report(step=min(times), loss=loss, users=users, nodes=shard.graph.sizes, edges=edges, **memory)

@@ -44,7 +44,7 @@ print(INTRODUCTION)
 show("Top level", settings.Config)
 show("Every source", settings.Source)
 for key, field in settings.Config.model_fields.items():
-    if section := section_of(field.annotation):
+    if (section := section_of(field.annotation)) and key != "lists":
         show(f"`{key}`", section, settings.Source.model_fields if issubclass(section, settings.Source) else ())
     if key == "regions":
         show("`regions.polygons`", settings.Polygons)

@@ -1,28 +1,27 @@
 """A bundle of the pipeline's parts: assembled from what the stages fitted, saved with its manifest, and loaded."""
 
 import functools
-import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow.dataset import Expression, field
 
 from ra_ngcf import pipeline
-from ra_ngcf.config.settings import Config
 from ra_ngcf.core.arrays import index_in, take_or_null
 from ra_ngcf.data.histories import Histories
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.data.user_batch import HistoryWeighting
 from ra_ngcf.lake import state
-from ra_ngcf.lake.builds import View
+from ra_ngcf.lake.builds import ACTIVE, View
 from ra_ngcf.lake.catalog import Entry
 from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import ItemModels, Record, Training
 from ra_ngcf.lake.schemas import SCHEMAS
 from ra_ngcf.models.base import Model, Models, TrainingData
+from ra_ngcf.models.blocks import Users
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
 from ra_ngcf.ranker.lists import Bundle, Head
@@ -89,11 +88,14 @@ class ModelEntries:
         if self.item_models:
             folder = self.item_models.folder / view.name
             catalog = state.load(folder, "catalog", ItemCatalog)
-            models += [kind.load(folder) for kind in pipeline.ITEM_MODELS]
+            models += [kind.load(folder, mapped=True) for kind in pipeline.ITEM_MODELS]
         else:
-            data = TrainingData(view, view.build.config, view.build.folder)
-            catalog = view.catalog(data.histories)
-            models.append(ItemStatistics.fit(data))
+            histories, nobody = view.histories(ACTIVE), np.zeros(0)
+            totals = ItemStatistics.totals(
+                TrainingData(view, view.build.config, view.build.folder), Users(histories, nobody, nobody)
+            )
+            catalog = view.catalog(totals["visitors"], totals["visits"])
+            models.append(ItemStatistics.of(totals))
         new_items = Head(pipeline.NEW_ITEMS, Ranker.prior(pipeline.NEW_ITEMS.feature_names))
         returns = Head(pipeline.RETURNS, Ranker.prior(pipeline.RETURNS.feature_names, RETURN_PRIOR))
         bundle = Bundle(catalog, Models(models), pipeline.WEIGHTING, new_items, returns, view.liked_from)
@@ -103,7 +105,7 @@ class ModelEntries:
         """Reads some users' rows of a model's table, by its name."""
 
         def read(table: str) -> pa.Table:
-            entry = self.training if table == RaNgcf.table else self.item_models
+            entry = self.training if table == RaNgcf.user_table else self.item_models
             own = (field("view") == view) & where
             return entry.folder.read(table, where=own) if entry else SCHEMAS[table].empty_table()
 
@@ -113,7 +115,7 @@ class ModelEntries:
 def with_user_rows(users: Histories, bundle: Bundle, read: Callable[[str], pa.Table]) -> Histories:
     """The users, with the columns that models store for each beside them; null where a model lacks the user."""
     table = users.table
-    for stored in (read(model.table) for model in bundle.models if model.per_user and model.table):
+    for stored in (read(model.user_table) for model in bundle.models if model.user_table):
         rows = index_in(table["user_id"], stored["user_id"])
         own = take_or_null(stored.drop_columns(["view", "user_id", "user_key"]), rows)
         for column in own.column_names:
@@ -142,11 +144,12 @@ def save(folder: Folder, bundle: Bundle) -> None:
     folder.write_json("manifest", manifest.model_dump())
 
 
-def save_for_build(folder: Folder, bundle: Bundle, view: View) -> None:
-    """With the build's own eligible items, which serve live lists until the first scoring."""
-    save(folder, bundle)
-    eligible = replace(bundle.catalog, allowed=view.items["eligible"].to_numpy())
-    save_live_catalog(folder, eligible, view.build.config)
+def save_today(today: Folder, folder: Folder, catalog: ItemCatalog) -> None:
+    """Later items than a saved model's own, and with them its item vectors, where those are then not the same."""
+    state.save(today, "catalog", catalog)
+    graph = RaNgcf.load(folder, mapped=True)
+    if (grown := graph.for_catalog(catalog)) is not graph:
+        grown.save(today)
 
 
 def is_current(folder: Folder) -> bool:
@@ -161,38 +164,22 @@ def is_current(folder: Folder) -> bool:
     )
 
 
-def load(folder: Folder, catalog: ItemCatalog | None = None) -> Bundle:
-    """Of a model that `is_current`, with its own items or with a later `catalog`."""
+def load(folder: Folder, today: Folder | None = None, mapped: bool = False) -> Bundle:
+    """Of a model that `is_current`, with its own items, or with those that `save_today` left."""
     saved = Manifest(**folder.read_json("manifest"))
     bundle = Bundle(
-        catalog=catalog or state.load(folder, "catalog", ItemCatalog),
-        models=Models(kind.load(folder) for kind in pipeline.MODELS if kind.name in saved.models),
+        catalog=state.load(today or folder, "catalog", ItemCatalog, mapped),
+        models=Models(
+            kind.load(today if today and state.exists(today, kind.name) else folder, mapped)
+            for kind in pipeline.MODELS
+            if kind.name in saved.models
+        ),
         weighting=HistoryWeighting(**saved.weighting),
         new_items=Head(saved.new_items.recipe(pipeline.NEW_ITEMS), state.load(folder, "new_items_ranker", Ranker)),
         returns=Head(saved.returns.recipe(pipeline.RETURNS), state.load(folder, "returns_ranker", Ranker)),
         liked_from=saved.liked_from,
     )
-    return bundle.for_catalog(catalog) if catalog else bundle
-
-
-def save_live_catalog(folder: Folder, catalog: ItemCatalog, config: Config) -> None:
-    """Leaves the items, as the config's conditions filter them, for live lists, which have no Spark to do that."""
-    state.save(folder, _live_name(config), catalog)
-
-
-def live_catalog(folder: Folder, config: Config) -> ItemCatalog | None:
-    """Of the last scoring under the same conditions, or else of the build."""
-    return state.load(folder, _live_name(config), ItemCatalog) if state.exists(folder, _live_name(config)) else None
-
-
-def copy_live_catalogs(source: Folder, target: Folder) -> None:
-    for name in (file.base_name for file in source.children() if file.base_name.startswith("catalog-")):
-        target.write_bytes(name, source.read_bytes(name))
-
-
-def _live_name(config: Config) -> str:
-    conditions = [config.scoring.eligible, config.items and config.items.where]
-    return f"catalog-{hashlib.sha256(json.dumps(conditions).encode()).hexdigest()[:12]}"
+    return bundle.for_catalog(bundle.catalog) if today else bundle
 
 
 def _has(saved: dict[str, Part], ours: tuple[Any, ...]) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import logging
 import os
 import sys
 import threading
@@ -16,7 +17,7 @@ import typer
 
 from ra_ngcf.core import allocator
 from ra_ngcf.data import dates
-from ra_ngcf.errors import UserError, printable, reported
+from ra_ngcf.errors import UserError, printable, reported, require
 
 if TYPE_CHECKING:
     from ra_ngcf.config.settings import Config
@@ -31,6 +32,7 @@ app = typer.Typer(
 
 # How long torch's idle threads spin. The default is so long that two jobs on the same cores are each five times slower.
 SPIN_COUNT = "500"
+PAIRS_FOR_ONE_USER = 20_000
 DEFAULT_CONFIG = Path("config.yaml")
 File = Annotated[Path, typer.Option("--config", metavar="FILE", help="The YAML config.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: scoring.k=10.")]
@@ -41,6 +43,9 @@ Day = Annotated[
     datetime | None,
     typer.Option("--date", formats=["%Y-%m-%d"], help="Know nothing after this day, in UTC. Default: today."),
 ]
+ListName = Annotated[str | None, typer.Option("--list", metavar="NAME", help="A named list of the config.")]
+Items = Annotated[list[str] | None, typer.Option(metavar="ITEM", help="Repeat it, or use commas.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 IdFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the new id here, for a scheduler.")]
 
 
@@ -190,44 +195,70 @@ def recommend(
     user: Annotated[str | None, typer.Argument()] = None,
     file: File = DEFAULT_CONFIG,
     sets: Sets = None,
-    visited: Annotated[list[str] | None, typer.Option(metavar="ITEM", help="Repeat it, or use commas.")] = None,
-    near: Annotated[str | None, typer.Option(metavar="LAT,LON")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    list_name: ListName = None,
+    visited: Items = None,
+    exclude: Items = None,
+    near: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the user stands.")] = None,
+    radius_km: Annotated[float | None, typer.Option(help="Only items this near there, or their home.")] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """A user's latest list; with --visited or --near, one ranked now."""
+    """A user's latest list; with --visited, --exclude, --near or --radius-km, one ranked now."""
     config = _load(file, sets)
     from ra_ngcf.api import Recommender
-    from ra_ngcf.core import console
 
-    recommender = Recommender(config)
-    if visited or near:
-        items = [
-            item for given in visited or [] for item in ([given] if recommender.knows(given) else given.split(","))
-        ]
-        found, title = recommender.rank(user, [item.strip() for item in items], _point(near)), "Ranked now"
+    logging.getLogger("ra_ngcf").setLevel(logging.ERROR)
+    model = Recommender(config, pairs_at_once=PAIRS_FOR_ONE_USER)
+    if visited or exclude or near is not None or radius_km is not None:
+        visits, barred = model.item_ids(visited or []), model.item_ids(exclude or [])
+        found = model.rank(user, visits, near, radius_km=radius_km, exclude=barred, list=list_name)
         if found and found[0].unknown_user:
-            console.err.print(printable(f"User {user!r} is unknown to the model, and is ranked as a new one."))
+            print(printable(f"User {user!r} is unknown to the model, and is ranked as a new one."), file=sys.stderr)
+        for item in found[0].unknown_items if found else ():
+            print(printable(f"The published model has no item {item!r}, so that is skipped."), file=sys.stderr)
+        _show("Ranked now", found, as_json)
     elif user:
-        found = recommender.latest(user)
-        title = f"The list of {found[0].run_date}"
+        found = model.latest(user, list_name)
+        _show(f"The list of {found[0].run_date}", found, as_json)
     else:
         raise UserError("Name a user, or give --visited or --near.")
+
+
+@command
+def similar(
+    item: str, file: File = DEFAULT_CONFIG, sets: Sets = None, list_name: ListName = None, as_json: AsJson = False
+) -> None:
+    """Items like this one."""
+    config = _load(file, sets)
+    from ra_ngcf.api import Recommender
+
+    _show(f"Like {item}", Recommender(config).similar(item, list=list_name), as_json)
+
+
+def _show(title: str, found: list[Any], as_json: bool) -> None:
+    from ra_ngcf.core import console
+
     if as_json:
         return print(json.dumps([dataclasses.asdict(each) for each in found], default=str, indent=2))
     if not found:
         return console.out.print("No item passes the scoring filters.")
-    shown = ["rank", "item_id", *(["name"] if any(each.name for each in found) else []), "score", "source", "reason"]
+    columns = ["rank", "item_id", "name", "score", "distance_km", "source", "reason"]
+    shown = [column for column in columns if any(getattr(each, column) is not None for each in found)]
     console.table(title, shown, [[getattr(each, column) for column in shown] for each in found])
 
 
-def _point(text: str | None) -> tuple[float, float] | None:
-    if text is None:
-        return None
-    try:
-        latitude, longitude = map(float, text.split(","))
-    except ValueError:
-        raise UserError(f"--near takes LAT,LON, such as 41.88,-87.63, not '{text}'.") from None
-    return latitude, longitude
+@command
+def serve(
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+    host: Annotated[str, typer.Option(help="There is no authentication, so keep it private.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+) -> None:
+    """Answer /recommend, /similar and /health over HTTP, and follow each newly published model."""
+    config = _load(file, sets)
+    require("serve", "fastapi", "uvicorn")
+    from ra_ngcf.server import serve
+
+    serve(config, host, port)
 
 
 @command

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import importlib.util
 import os
 import re
 import sys
@@ -15,6 +16,15 @@ JVM_DIED = "Spark's JVM has died. If the machine ran out of memory, lower spark.
 
 class UserError(Exception):
     """A mistake that the user can mend. The message says what was wrong, where, and what to do."""
+
+
+class NotFound(UserError):
+    """What was asked for is not there."""
+
+
+def require(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+        raise UserError(f"This needs {missing[0]}: pip install 'ra-ngcf[{extra}]'")
 
 
 def printable(value: object) -> str:

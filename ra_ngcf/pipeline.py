@@ -75,7 +75,6 @@ RETURNS = Recipe(
         ReturnFeatures(),
         HabitFeatures(),
         GraphFeatures(),
-        RecentNeighbourFeatures(),
         StatisticFeatures(),
         TrendFeatures(),
         AttributeFeatures(),

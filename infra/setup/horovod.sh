@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds Horovod against the torch of the Python given as $1 (default: python), and installs it there.
-# NCCL is built in where there are a GPU and the CUDA toolkit, and in NVIDIA's images, which are built with no GPU.
+# NCCL is built in where nvcc.sh finds a compiler for it.
 set -eu
 python=$(command -v "${1:-python}")
 here=$(cd "$(dirname "$0")" && pwd)
@@ -11,15 +11,15 @@ trap 'rm -rf "$work"' EXIT
 
 export PATH="$bin:$PATH" CMAKE_TOOLCHAIN_FILE="$here/horovod.cmake" MAKEFLAGS="-j$cores"
 export HOROVOD_WITH_PYTORCH=1 HOROVOD_WITH_GLOO=1 HOROVOD_WITHOUT_MPI=1 HOROVOD_WITHOUT_TENSORFLOW=1 HOROVOD_WITHOUT_MXNET=1
-if command -v nvcc >/dev/null && { nvidia-smi >/dev/null 2>&1 || [ -n "${CUDA_VERSION:-}" ]; }; then
+nvcc=$("$here/nvcc.sh")
+if [ -n "$nvcc" ]; then
     nccl=$("$python" -c 'import nvidia.nccl as n; print(n.__path__[0])')
     ln -s "$nccl"/lib/libnccl.so.2 "$work/libnccl.so"
     export HOROVOD_GPU_OPERATIONS=NCCL HOROVOD_NCCL_LINK=SHARED HOROVOD_NCCL_INCLUDE="$nccl/include" HOROVOD_NCCL_LIB="$work"
-    nvcc=$(readlink -f "$(command -v nvcc)")
     export HOROVOD_CUDA_HOME="${nvcc%/bin/nvcc}"
 fi
 
-echo "Compiling Horovod (about two minutes, once)"
+echo "Compiling Horovod${nvcc:+ with NCCL} (about two minutes, once)"
 "$python" -m pip install --quiet --no-cache-dir --no-deps --no-build-isolation --force-reinstall horovod==0.28.1
 
 # Horovod's own launcher listens on every interface. Ours is the same launcher, kept to loopback on one machine.

@@ -111,7 +111,8 @@ def _explain(model: type[BaseModel], problem: dict[str, Any]) -> str:
     key = ".".join([*parents, last])
     if problem["type"] == "extra_forbidden":
         for parent in filter(lambda parent: not parent.isdigit(), parents):
-            model = section_of(model.model_fields[parent].annotation) or model
+            if parent in model.model_fields:  # and not a list's name
+                model = section_of(model.model_fields[parent].annotation) or model
         return f"unknown key {key}; did you mean {'.'.join([*parents, nearest(last, model.model_fields)])}?"
     if problem["type"] == "missing":
         return f"{key}{'.path' if key == 'interactions' else ''} is required"

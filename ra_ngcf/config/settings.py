@@ -1,12 +1,18 @@
 """Every setting, with its default and its help. docs/configuration.md is generated from these classes."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from ra_ngcf.errors import NotFound
+
 MAX_K = 1000
 MAX_REGION_LEVELS = 8
+MAX_LISTS = 50
+PREPARED_USERS = 100_000
+LIST_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
 
 def _resolve(path: str, info: ValidationInfo) -> str:
@@ -19,6 +25,20 @@ def _resolve(path: str, info: ValidationInfo) -> str:
 Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
+
+
+def section(list_name: str) -> str:
+    """Where a list's settings are."""
+    return f"lists.{list_name}" if list_name else "scoring"
+
+
+def condition_facet(sql: str) -> str:
+    """A facet is something that a list asks of the item file: whether a condition holds, or a column's value."""
+    return f"where {sql}"
+
+
+def column_facet(column: str) -> str:
+    return f"column {column}"
 
 
 class Section(BaseModel):
@@ -92,7 +112,7 @@ class Items(Source):
     """What and where the items are."""
 
     required = ("item_id",)
-    optional = ("latitude", "longitude", "postal_code", "name")
+    optional = ("latitude", "longitude", "postal_code", "name", "locality")
 
     attributes: Annotated[list[str], OneOrMore, Field(max_length=20)] | None = None
     """Columns that say what an item is, the category first. Default: those named like `category` and `brand`."""
@@ -113,7 +133,7 @@ class PostalCodes(Source):
 
 
 class Pairs(Source):
-    """The pairs whose ratings are to be predicted."""
+    """Pairs of a user and an item."""
 
     required = ("user_id", "item_id")
     optional = ()
@@ -131,12 +151,16 @@ class Polygons(Section):
 class Regions(Section):
     """How items and users are placed in regions."""
 
-    kind: Literal["grid", "zip"] = "grid"
-    """Square cells, or postal areas."""
+    kind: Literal["grid", "h3", "zip"] = "grid"
+    """Square cells, H3's hexagons, or postal areas."""
     cell_meters: Annotated[list[Annotated[int, Field(ge=1, le=5_000_000)]], OneOrMore] = Field(
         default=[500, 2000, 8000], min_length=1, max_length=MAX_REGION_LEVELS
     )
-    """One region level for each size."""
+    """For `grid`: one region level for each size."""
+    resolutions: Annotated[list[Annotated[int, Field(ge=0, le=15)]], OneOrMore] = Field(
+        default=[9, 7, 5], min_length=1, max_length=MAX_REGION_LEVELS
+    )
+    """For `h3`: one region level for each resolution."""
     polygons: Polygons | None = None
     """For `zip`: points are joined to these. Without them, `postal_code` is the region."""
     country: Annotated[str, Field(pattern="^[A-Za-z]{2}$"), AfterValidator(str.upper)] | None = None
@@ -149,8 +173,13 @@ class Regions(Section):
         return self
 
     @property
+    def sizes(self) -> list[int]:
+        """Each level's metres or resolution, finest first."""
+        return sorted(set(self.cell_meters)) if self.kind == "grid" else sorted(set(self.resolutions), reverse=True)
+
+    @property
     def levels(self) -> int:
-        return len(set(self.cell_meters)) if self.kind == "grid" else 1
+        return 1 if self.kind == "zip" else len(self.sizes)
 
 
 class Filter(Section):
@@ -191,7 +220,7 @@ class GraphModel(Section):
     """RA-NGCF or one of its baselines, which ignore regions."""
     dimensions: int = Field(default=64, ge=1, le=1024)
     """The size of a node's vector in each layer."""
-    layers: int = Field(default=3, ge=1, le=8)
+    layers: int = Field(default=2, ge=1, le=8)
     """Rounds of propagation."""
     operator: Literal["symmetric", "printed"] = "symmetric"
     """The reading of equation 4. `printed` takes one region level."""
@@ -212,7 +241,7 @@ class Train(Section):
 
     loss: Literal["softmax", "bpr"] = "softmax"
     """Sampled softmax over cosines, or the paper's BPR (equation 15)."""
-    steps_per_epoch: int = Field(default=8, ge=1, le=4096)
+    steps_per_epoch: int = Field(default=4, ge=1, le=4096)
     """For `softmax`: each step takes this fraction of the users, with all their items."""
     negatives: int = Field(default=2048, ge=1, le=65536)
     """For `softmax`: items that a step's users share as negatives."""
@@ -224,7 +253,7 @@ class Train(Section):
     """For `bpr`: pairs a step, on average, over all workers."""
     l2: float = Field(default=1e-5, ge=0)
     """For `bpr`: λ of equation 15, on the vectors in the batch."""
-    learning_rate: float = Field(default=0.01, gt=0)
+    learning_rate: float = Field(default=0.02, gt=0)
     """Adam's, for node vectors."""
     weight_learning_rate: float = Field(default=0.0003, gt=0)
     """Adam's, for the layers' weights."""
@@ -232,7 +261,7 @@ class Train(Section):
     """Validation usually stops training sooner."""
     validate_every: int = Field(default=3, ge=1)
     """Epochs between validations."""
-    patience: int = Field(default=3, ge=1)
+    patience: int = Field(default=2, ge=1)
     """Stop after this many validations with no gain."""
     refit: bool = True
     """Train again on all rows for publishing. Experiments turn it off."""
@@ -267,11 +296,16 @@ class Evaluation(Section):
     k: Annotated[list[Cutoff], OneOrMore] = Field(default=[20], min_length=1, max_length=10)
     """List lengths to measure. The first leads the report and decides on publishing."""
     max_users: int = Field(default=50_000, ge=1)
-    """On larger data, metrics come from a fixed sample of about this many users."""
+    """On larger data, metrics come from a fixed sample of about this many users. To pass 100,000, train with it too."""
+
+    @property
+    def prepared_users(self) -> int:
+        """Those whose like-minded users are found in `holdout`."""
+        return max(self.max_users, PREPARED_USERS)
 
 
 class Scoring(Section):
-    """The nightly lists."""
+    """The main list, in `recommendations`."""
 
     k: Cutoff = 20
     """Items for each user."""
@@ -285,8 +319,31 @@ class Scoring(Section):
     """Only items that the user has liked before: a "buy it again" list."""
     users: Users | None = None
     """Score only the users in this file."""
+    exclude: Pairs | None = None
+    """A file of `user_id, item_id` that are never listed. They are not taken for likes."""
+    max_per: dict[str, Annotated[int, Field(ge=1)] | None] = {}
+    """A column of the item file → the most items of one value. Without `name`: two unvisited ones of a name."""
+    rest_days: int = Field(default=0, ge=0, le=366)
+    """Leave out what this list gave the user in so many days before."""
+    new_item_slots: int = Field(default=0, ge=0, le=MAX_K)
+    """Places kept for items that are new and suit the user."""
+    verb: str = Field(default="visited", min_length=1, max_length=40)
+    """What users did, for reasons: "because you bought …"."""
     max_shrink: float = Field(default=0.2, ge=0, le=1)
     """Refuse to publish or score when a source has lost more than this share of its rows since the last run."""
+
+    @model_validator(mode="after")
+    def _slots_fit(self) -> Self:
+        if self.new_item_slots > self.k:
+            raise ValueError(f"new_item_slots is {self.new_item_slots}, and k only {self.k}")
+        return self
+
+    @property
+    def facets(self) -> dict[str, str]:
+        """What it asks of the item file → the key that asks."""
+        columns = [column for column, most in self.max_per.items() if most and column != "name"]
+        asked = {condition_facet(self.eligible): "eligible"} if self.eligible else {}
+        return asked | dict.fromkeys(map(column_facet, columns), "max_per")
 
 
 class Keep(Section):
@@ -295,7 +352,7 @@ class Keep(Section):
     models: int = Field(default=5, ge=1)
     """The newest models, with their builds, beside the published one."""
     days: int = Field(default=30, ge=1)
-    """The newest run dates in `recommendations`."""
+    """The newest run dates of each list, or its `rest_days` if those are more."""
     grace_hours: float = Field(default=48, ge=1)
     """Nothing is deleted that was written, published or replaced within this time. Keep it above your longest job."""
 
@@ -335,8 +392,24 @@ class Config(Section):
     neighbors: Neighbors = Neighbors()
     evaluation: Evaluation = Evaluation()
     scoring: Scoring = Scoring()
+    lists: dict[str, Scoring] = Field(default={}, max_length=MAX_LISTS)
+    """More lists from the same pass, by name, in `lists/<name>`. Each has `scoring`'s keys, with those as defaults."""
     keep: Keep = Keep()
     spark: Spark = Spark()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lists_follow_scoring(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and isinstance(given.get("lists"), dict)):
+            return given
+        if unfit := [name for name in given["lists"] if not re.fullmatch(LIST_NAME, str(name))]:
+            raise ValueError(f"lists: {unfit[0]!r} names a folder, so keep to letters, digits, _ and -")
+        defaults = dict(scoring) if isinstance(scoring := given.get("scoring"), dict | Scoring) else {}
+        lists = {
+            name: defaults | (own or {}) if isinstance(own, dict | None) else own
+            for name, own in given["lists"].items()
+        }
+        return given | {"lists": lists}
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
@@ -344,9 +417,36 @@ class Config(Section):
             raise ValueError("model.operator: printed takes one region level; give regions.cell_meters one size")
         if self.model.kind == "neumf" and self.train.loss != "bpr":
             raise ValueError("model.kind: neumf needs train.loss: bpr")
-        if self.scoring.eligible and not self.items:
-            raise ValueError("scoring.eligible is a condition on the item file, so items.path is needed")
+        if self.facets and not self.items:
+            raise ValueError(f"{next(iter(self.facets.values()))} is about the item file, so items.path is needed")
         return self
+
+    @property
+    def all_lists(self) -> dict[str, Scoring]:
+        """The main one has no name."""
+        return {"": self.scoring} | self.lists
+
+    def list_named(self, name: str | None) -> Scoring:
+        if (name or "") not in self.all_lists:
+            known = f"It has: {', '.join(self.lists)}." if self.lists else "It has no `lists`."
+            raise NotFound(f"The config has no list {name!r}. {known}")
+        return self.all_lists[name or ""]
+
+    @property
+    def facets(self) -> dict[str, str]:
+        """What the lists ask of the item file → the first setting that asks."""
+        lists = reversed(self.all_lists.items())
+        return {facet: f"{section(name)}.{key}" for name, own in lists for facet, key in own.facets.items()}
+
+    @property
+    def rule_sources(self) -> dict[str, Source]:
+        """The lists' files of users and of excluded pairs, each under the first setting that names it."""
+        found: dict[str, Source] = {}
+        for name, own in self.all_lists.items():
+            for key, source in (("users", own.users), ("exclude", own.exclude)):
+                if source and source not in found.values():
+                    found[f"{section(name)}.{key}"] = source
+        return found
 
     def input_paths(self) -> list[str]:
         sources = [self.interactions, self.items, self.users, self.postal_codes, self.regions.polygons]

@@ -25,6 +25,9 @@ def restart_tuned() -> None:
 
 def release() -> None:
     """Give freed memory back, for the stages that follow."""
+    import pyarrow as pa  # which the command line's start must not wait for
+
+    pa.default_memory_pool().release_unused()
     if _is_glibc():
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -50,25 +50,80 @@ def _product_at(
 
 def values_at(matrix: sparse.csr_array, candidates: Array) -> Array:
     """Each user's own entries."""
-    return product_at(sparse.eye_array(len(candidates), format="csr"), matrix, candidates).sums
+    values = np.zeros(candidates.shape, np.float32)
+    _values_at(values, parts(matrix), candidates, matrix.shape[1])
+    return values
+
+
+@njit(nogil=True, cache=True)
+def _values_at(found: Array, matrix: tuple, candidates: Array, items: int) -> None:
+    (offsets, columns, values), own = matrix, np.zeros(items + 1, np.float32)
+    for user in range(len(candidates)):
+        for at in range(offsets[user], offsets[user + 1]):
+            own[columns[at]] = values[at]
+        for slot, item in enumerate(candidates[user]):
+            found[user, slot] = own[item]
+        for at in range(offsets[user], offsets[user + 1]):
+            own[columns[at]] = 0
+
+
+@njit(nogil=True, cache=True)
+def closest_of_a_kind(users: tuple, kinds: tuple, names: Array, candidates: Array) -> Array:
+    """For each candidate, the user's weightiest item that shares a column of `kinds` but not its name; or −1."""
+    (user_offsets, own, weights), (offsets, columns, _) = users, kinds
+    found = np.full(candidates.shape, -1, np.int32)
+    for user in range(len(candidates)):
+        for slot, item in enumerate(candidates[user]):
+            best = np.float32(0)
+            for at in range(user_offsets[user], user_offsets[user + 1] * (item >= 0)):
+                other = np.int64(own[at])
+                if weights[at] > best and (names[item] < 0 or names[item] != names[other]):
+                    for first in columns[offsets[item] : offsets[item + 1]]:
+                        for second in columns[offsets[other] : offsets[other + 1]]:
+                            if first == second:
+                                found[user, slot], best = other, weights[at]
+    return found
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def scale(features: Array, typical: Array, spread: Array, valid: Array) -> None:
+    """[features, users, candidates] in place: by `typical` and `spread`, or where that is 0, over each user's own."""
+    for user in range(len(valid)):
+        weights = valid[user].astype(np.float32)
+        weights /= max(weights.sum(), 1)
+        for feature in range(len(features)):
+            row, middle, width = features[feature, user], typical[feature], spread[feature]
+            if width == 0:
+                variance = np.float32(0)
+                for slot in range(len(row)):
+                    middle += row[slot] * weights[slot]
+                for slot in range(len(row)):
+                    variance += (row[slot] - middle) * (row[slot] - middle) * weights[slot]
+                width = np.sqrt(variance) + np.float32(1e-3)
+            for slot in range(len(row)):
+                row[slot] = (row[slot] - middle) / width
 
 
 @njit(nogil=True, cache=True)
 def row_means_at(users: tuple, scales: Array, items: tuple, candidates: Array) -> tuple[Array, Array]:
-    """The mean of each user's entries over the columns that a candidate's row has: as they are, and times `scales`."""
+    """The mean of `users @ items` over the columns that a candidate's row has: as it is, and times `scales`."""
     (user_offsets, user_columns, values), (item_offsets, item_columns, _) = users, items
     plain, scaled = np.zeros(candidates.shape, np.float32), np.zeros(candidates.shape, np.float32)
     own = np.zeros(len(scales), np.float32)
     for user in range(len(candidates)):
-        entries = slice(user_offsets[user], user_offsets[user + 1])
-        own[user_columns[entries]] = values[entries]
+        entries = range(user_offsets[user], user_offsets[user + 1])
+        for at in entries:
+            for column in item_columns[item_offsets[user_columns[at]] : item_offsets[user_columns[at] + 1]]:
+                own[column] += values[at]
         for slot, item in enumerate(candidates[user]):
             if item >= 0:
                 start, stop = item_offsets[item], item_offsets[item + 1]
                 for column in item_columns[start:stop]:
                     plain[user, slot] += own[column] / (stop - start)
                     scaled[user, slot] += own[column] * scales[column] / (stop - start)
-        own[user_columns[entries]] = 0
+        for at in entries:
+            for column in item_columns[item_offsets[user_columns[at]] : item_offsets[user_columns[at] + 1]]:
+                own[column] = 0
     return plain, scaled
 
 

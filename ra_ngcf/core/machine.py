@@ -1,5 +1,6 @@
-"""How much memory this process may use."""
+"""What this machine has: the memory that this process may use, and a GPU driver."""
 
+import shutil
 from pathlib import Path
 
 import psutil
@@ -19,3 +20,7 @@ def memory_limit(cgroups: Path = CGROUPS, membership: Path = MEMBERSHIP) -> int:
         files = [root / folder / name for folder in (own, *own.parents)]
         limits += [int(text) for file in files if file.exists() and (text := file.read_text().strip()) != "max"]
     return min(limits)
+
+
+def has_nvidia_driver() -> bool:
+    return bool(shutil.which("nvidia-smi")) or Path("/dev/nvidiactl").exists()

@@ -24,6 +24,13 @@ def ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_arra
     return sparse.csr_array((np.ones(inside.sum(), np.float32), places), shape)
 
 
+def only(matrix: sparse.csr_array, kept: Array, columns: Array | None = None, width: int = 0) -> sparse.csr_array:
+    """Some of its entries, even where they are 0; moved, where `columns` gives each a new one below `width`."""
+    columns, width = (matrix.indices, matrix.shape[1]) if columns is None else (columns, width)
+    offsets = np.concatenate([[0], kept.cumsum()])[matrix.indptr].astype(np.int32)
+    return sparse.csr_array((matrix.data[kept], columns[kept], offsets), (matrix.shape[0], width))
+
+
 def thinned(matrix: sparse.csr_array, limit: int) -> sparse.csr_array:
     """Rows longer than the limit keep that many entries, evenly spread."""
     sizes = np.diff(matrix.indptr).astype(np.int64)

@@ -20,7 +20,7 @@ Found = tuple[Array, Array]  # [users, n] items and scores, best first, padded w
 class ItemFilter(NamedTuple):
     """Which items each user may be given."""
 
-    offsets: Array  # with `barred`: each user's sorted items that they may not
+    offsets: Array  # with `barred`: each user's items that they may not
     barred: Array
     allowed: Array  # [items]
     homes: Array  # [users, 3]; NaN for a user with no distance limit
@@ -42,8 +42,20 @@ class ItemFilter(NamedTuple):
         return cls(offsets, columns, allowed, homes, positions, earth.chord_km(km) ** 2)
 
     def among(self, users: Array) -> "ItemFilter":
-        barred = sparse.csr_array((self.barred, self.barred, self.offsets), (len(self.homes), len(self.allowed)))[users]
+        barred = self._barred_matrix()[users]
         return self._replace(offsets=barred.indptr, barred=barred.indices, homes=self.homes[users])
+
+    def only(self, allowed: Array) -> "ItemFilter":
+        return self._replace(allowed=self.allowed & allowed)
+
+    def without(self, more: sparse.csr_array) -> "ItemFilter":
+        """`more` is [users, items], above 0 where an item is barred too."""
+        barred = self._barred_matrix() + more
+        return self._replace(offsets=barred.indptr.astype(np.int32), barred=barred.indices.astype(np.int32))
+
+    def _barred_matrix(self) -> sparse.csr_array:
+        entries = np.ones(len(self.barred), np.float32), self.barred, self.offsets
+        return sparse.csr_array(entries, (len(self.homes), len(self.allowed)))
 
 
 def best_of_tiles(tile: Callable[[slice], Array], bias: Array, item_filter: ItemFilter, size: int) -> Found:
@@ -62,6 +74,12 @@ def best_of_product(left: sparse.csr_array, right: sparse.csr_array, item_filter
     heaps = heap.heaps(left.shape[0], size)
     _multiply(heaps, parts(left), parts(right), tuple(item_filter))
     return heap.unpack(heaps)
+
+
+def best_of_rows(matrix: sparse.csr_array, size: int, item_filter: ItemFilter | None = None) -> Found:
+    """By its own entries."""
+    item_filter = item_filter or ItemFilter.of(sparse.csr_array(matrix.shape))
+    return best_of_product(sparse.eye_array(matrix.shape[0], format="csr"), matrix, item_filter, size)
 
 
 @njit(cache=True, forceinline=True)

@@ -25,8 +25,7 @@ def by_group(attributes: pa.ChunkedArray, names: pa.ChunkedArray) -> dict[str, s
     A value that only one item has says nothing of any other, and is left out.
     """
     texts = [[text or "" for text in json.loads(own or "[null]")] for own in attributes.to_pylist()]
-    roots = {PATH.split(own[0].casefold())[0].strip(BRACKETS) for own in texts}
-    paths = [_paths(own[0], roots) for own in texts]
+    paths = _all_paths([own[0] for own in texts])
     spelt = [(name or "").casefold() for name in names.to_pylist()]
     values: dict[str, Iterable[list[str]]] = {
         "category": ([">".join(path) for path in own] for own in paths),
@@ -36,6 +35,18 @@ def by_group(attributes: pa.ChunkedArray, names: pa.ChunkedArray) -> dict[str, s
         "word": map(WORD.findall, spelt),
     }
     return {group: _matrix(values[group]) for group in GROUPS}
+
+
+def by_value(texts: pa.Array | pa.ChunkedArray) -> sparse.csr_array:
+    """[items, values] of any one column, read as a category is."""
+    return _matrix([">".join(path) for path in own] for own in _all_paths([text or "" for text in texts.to_pylist()]))
+
+
+def _all_paths(texts: list[str]) -> list[list[list[str]]]:
+    distinct = set(texts)
+    roots = {PATH.split(text.casefold())[0].strip(BRACKETS) for text in distinct}
+    paths = {text: _paths(text, roots) for text in distinct}
+    return [paths[text] for text in texts]
 
 
 def _paths(text: str, roots: set[str]) -> list[list[str]]:

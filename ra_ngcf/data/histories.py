@@ -124,11 +124,6 @@ class Histories:
         return self.seen if self.positive.all() else self.matrix(where=self.positive)
 
     @property
-    def private(self) -> Array:
-        """[items], by these users' visits."""
-        return is_private(self.seen.sum(axis=0), self.matrix(self.field("count")).sum(axis=0))
-
-    @property
     def rated(self) -> sparse.csr_array:
         ratings = self.field("rating")
         return self.matrix(ratings, ~np.isnan(ratings))

@@ -5,6 +5,7 @@ from decimal import Decimal
 from uuid import UUID
 
 import pyarrow as pa
+import xxhash
 from pyarrow import compute
 
 from ra_ngcf.errors import UserError
@@ -24,6 +25,16 @@ def spellings(value: object) -> list[str]:
     """What to look an id up by: lakes before format 3 hold `123.0` as it was typed."""
     text = canonical(value)
     return [text, f"{text}.0"] if canonical(f"{text}.0") == text else [text]
+
+
+def is_cell(region_id: str) -> bool:
+    """Of the grid or of H3, rather than a postal code."""
+    return bool(re.fullmatch(r"\d+:\d+:\d+|8[0-9a-f]{14}", region_id))
+
+
+def user_key(user_id: str) -> int:
+    """As Spark's `xxhash64` gives it in `spark/user_ranges.py`."""
+    return xxhash.xxh64_intdigest(user_id.encode(errors="surrogatepass"), seed=42) >> 1
 
 
 def as_text(values: pa.Array, where: str) -> pa.Array:

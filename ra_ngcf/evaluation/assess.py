@@ -58,12 +58,13 @@ class Assessment:
 def assess(config: Config, build: Entry[Build], fitted: ModelEntries) -> Assessment:
     """Everything that is fitted and measured in `holdout`. With no item models, only the graph model is."""
     view, item_models, ks = View(build, HOLDOUT), fitted.item_models, config.evaluation.k
-    unfitted, sample = fitted.bundle(view), view.sample(config.evaluation.max_users)
+    most_users = min(config.evaluation.max_users, (item_models or build).config.evaluation.prepared_users)
+    unfitted, sample = fitted.bundle(view), view.sample(most_users)
     joined = partial(bundles.with_user_rows, bundle=unfitted, read=fitted.user_rows(HOLDOUT, sample))
     splits = held_out.by_split(view, sample, joined)
     bundle, earlier, predictions = unfitted, Labelled([], []), SCHEMAS["rating_predictions"].empty_table()
     if item_models:
-        for then, rows in cut_offs.earlier(view, unfitted, item_models, fitted.training):
+        for then, rows in cut_offs.earlier(view, unfitted, item_models.config, fitted.training):
             earlier += Labelled.of(then, rows[:MEASURED_RANKER_USERS])
         examples = earlier + Labelled.of(unfitted, splits[VALIDATION][:MEASURED_RANKER_USERS])
         bundle = examples.fitted(unfitted, config.seed)
@@ -79,6 +80,6 @@ def assess(config: Config, build: Entry[Build], fitted: ModelEntries) -> Assessm
         all_visits=measure.measure_all_visits(bundle, splits[TEST], ks) if has_returns else {},
         predictions=predictions,
         k=ks[0],
-        sampled=build.facts.users[HOLDOUT] > config.evaluation.max_users,
+        sampled=build.facts.users[HOLDOUT] > most_users,
     )
     return Assessment(findings, unfitted, earlier)

@@ -3,26 +3,29 @@
 They are fitted on the driver, and only for small logs: a large one has labels enough after `holdout`'s own cut-off.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-from pyarrow.dataset import Expression
 from scipy import sparse
 
 from ra_ngcf import bundles, pipeline
+from ra_ngcf.config.settings import Config
+from ra_ngcf.core.arrays import index_in
+from ra_ngcf.core.executors import Executors
 from ra_ngcf.data.histories import MICROSECONDS_A_DAY, Histories
 from ra_ngcf.evaluation.held_out import HeldOut
 from ra_ngcf.geography import past
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Entry
+from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Training
 from ra_ngcf.lake.schemas import HOLDOUT, SCHEMAS
-from ra_ngcf.models.base import Model, Models, Shard, TrainingData
+from ra_ngcf.models.base import Models, TrainingData
+from ra_ngcf.models.fitting import fit_models
 from ra_ngcf.models.location_clusters import fans
-from ra_ngcf.models.locations import Locations
 from ra_ngcf.models.ra_ngcf import fit
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
 from ra_ngcf.ranker.lists import Bundle
@@ -33,36 +36,41 @@ MOST_PAIRS, FEWEST_PAIRS = 300_000, 5_000
 
 @dataclass(frozen=True)
 class PastData(TrainingData):
-    """Histories as of a cut-off. The tables that are made from them stay in memory."""
+    """The users who had a visit by a cut-off, in memory."""
 
     past: Histories
-    tables: dict[str, pa.Table] = field(default_factory=dict)
 
-    @cached_property
-    def histories(self) -> Histories:
-        return self.past.take(np.flatnonzero(self.past.column("size")))
-
-    @cached_property
-    def locations(self) -> Locations:
-        """In one cluster."""
-        places = Locations.gathered(self.histories)
-        return Locations(places.append_column("cluster", pa.array(np.zeros(len(places), np.int32))))
+    @property
+    def now(self) -> float | None:
+        return self.past.now
 
     @property
     def mean_rating(self) -> None:
         return None
 
-    def location_items(self) -> sparse.csr_array:
-        """Counts, which are alike where the build's averages would be."""
-        return fans(self.histories, self.locations)
+    @property
+    def ranges(self) -> int:
+        return 1
 
-    def table(self, name: str, columns: list[str] | None = None, where: Expression | None = None) -> pa.Table:
-        rows = self.tables[name] if where is None else self.tables[name].filter(where)
-        return rows.select(columns or rows.column_names)
+    def histories(self, number: int) -> Histories:
+        return self.past
+
+    def sample(self, pairs: int) -> tuple[Histories, float]:
+        return self.past, 1
+
+    def homes(self) -> Iterator[pa.Table]:
+        yield self.past.table
+
+    def location_items(self, places: pa.Table) -> sparse.csr_array:
+        """Counts, which are alike where the build's averages would be."""
+        return fans(self.past.liked, index_in(self.past.table["location_id"], places["location_id"]), len(places))
+
+    def write(self, table: str, name: str, pieces: Iterable[pa.Table], coded: Sequence[str] = ()) -> None:
+        """Nobody would read it."""
 
 
 def earlier(
-    view: View, bundle: Bundle, config_of: Entry, training: Entry[Training] | None
+    view: View, bundle: Bundle, config: Config, training: Entry[Training] | None
 ) -> Iterator[tuple[Bundle, HeldOut]]:
     """For each cut-off, a bundle that knows nothing after it, and what users did from then to the next."""
     facts = view.build.facts
@@ -71,25 +79,28 @@ def earlier(
     histories = view.histories()
     moments = (np.nanquantile(histories.first_days, SHARES) * MICROSECONDS_A_DAY).astype(int).tolist()
     for start, stop in zip(moments, [*moments[1:], None], strict=True):
-        data = PastData(view, config_of.config, view.build.folder, past.between(histories, view, None, start))
-        if data.histories.positive.any():
-            then = as_of(data, bundle, training)
-            users = bundles.with_user_rows(data.past, then, data.table)
+        before = past.between(histories, view, None, start)
+        if before.positive.any():
+            then, users = as_of(before, view, bundle, config, training)
             yield then, HeldOut.after(users, past.between(histories, view, start, stop))
 
 
-def as_of(data: PastData, bundle: Bundle, training: Entry[Training] | None) -> Bundle:
-    """The bundle's recipe, on models that are fitted to the data."""
-    graph, data.tables["user_vectors"] = RaNgcf.trained(None, data.view), SCHEMAS["user_vectors"].empty_table()
+def as_of(
+    before: Histories, view: View, bundle: Bundle, config: Config, training: Entry[Training] | None
+) -> tuple[Bundle, Histories]:
+    """The bundle's recipe on models that are fitted to these histories; and those, with what the models store."""
+    active = before.take(np.flatnonzero(before.column("size")))
+    graph, tables = RaNgcf.trained(None, view), {"user_vectors": SCHEMAS["user_vectors"].empty_table()}
     if training:
-        graph, data.tables["user_vectors"] = fit.in_memory(
-            data, training.config, training.facts.fits[HOLDOUT].best_epoch
-        )
-    models: list[Model] = [graph]
-    for kind in pipeline.ITEM_MODELS:
-        if kind.table:
-            schema = SCHEMAS[kind.table]
-            pieces = [rows.select(schema.names).cast(schema) for rows in kind.fit_shard(data, Shard(0, 1))]
-            data.tables[kind.table] = pa.concat_tables([schema.empty_table(), *pieces])
-        models.append(kind.fit(data))
-    return replace(bundle, models=Models(models)).for_catalog(data.view.catalog(data.histories))
+        epochs = training.facts.fits[HOLDOUT].best_epoch
+        graph, tables["user_vectors"] = fit.in_memory(view, active, training.config, epochs)
+    one_cluster = config.model_copy(update={"neighbors": config.neighbors.model_copy(update={"clusters": 1})})
+    with tempfile.TemporaryDirectory() as scratch:
+        data = PastData(view, one_cluster, Folder(scratch), active)
+        fit_models(pipeline.ITEM_MODELS, [data], Executors())
+        models = Models([graph, *(kind.load(data.folder / view.name) for kind in pipeline.ITEM_MODELS)])
+        tables |= {
+            kind.user_table: data.folder.read(kind.user_table) for kind in pipeline.ITEM_MODELS if kind.user_table
+        }
+        then = replace(bundle, models=models).for_catalog(view.catalog(data.totals["visitors"], data.totals["visits"]))
+    return then, bundles.with_user_rows(before, then, tables.__getitem__)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ra_ngcf.data import ids
 from ra_ngcf.evaluation import metrics
 from ra_ngcf.evaluation.held_out import HeldOut
 from ra_ngcf.evaluation.measure import BLEND, Measured
@@ -19,8 +20,8 @@ HISTORY_BANDS = {0: "0", 1: "1–4", 5: "5–9", 10: "10–19", 20: "20–49", 5
 
 
 def place_label(location_id: str, name: str | None) -> str:
-    """A postal code follows its name. A grid cell has its name alone."""
-    return name if name and ":" in location_id else " ".join(filter(None, (name, location_id)))
+    """A postal code follows its name. A cell has its name alone."""
+    return name if name and ids.is_cell(location_id) else " ".join(filter(None, (name, location_id)))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ra_ngcf.evaluation import metrics
 from ra_ngcf.evaluation.held_out import HeldOut
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
-from ra_ngcf.ranker.lists import Bundle
+from ra_ngcf.ranker.lists import Bundle, Request
 from ra_ngcf.retrieval import filters
 from ra_ngcf.retrieval.base import CandidateSource
 
@@ -62,7 +62,7 @@ def measure_all_visits(bundle: Bundle, held_out: HeldOut, ks: list[int]) -> dict
     sources, longest, truth = scorers(bundle, returns=True), max(ks), held_out.all_visits
 
     def ranked(users: UserBatch, *_: object) -> dict[str, Array]:
-        found = {BLEND: bundle.rank(users, Scoring(k=longest, exclude_seen=False)).top(longest)}
+        found = {BLEND: bundle.rank(users, Request(Scoring(k=longest, exclude_seen=False))).top(longest)}
         return found | {
             name: each.top(users, bundle.models, filters.revisits(users), longest)[0] for name, each in sources.items()
         }
@@ -83,7 +83,7 @@ def ndcg(bundle: Bundle, held_out: HeldOut, k: int, with_returns: bool = False) 
     def of_batch(users: UserBatch, item_filter: ItemFilter, rows: HeldOut) -> Array:
         ranking, truth = bundle.new_items.rank(users, bundle.models, item_filter, k), rows.truth
         if with_returns:
-            ranking, truth = bundle.with_returns(users, ranking, Scoring(k=k)), rows.all_visits
+            ranking, truth = bundle.with_returns(users, ranking, Request(Scoring(k=k))), rows.all_visits
         return accuracy(truth.hits(ranking.top(k)), truth.totals, k)["ndcg"]
 
     return np.concatenate(held_out.each_batch(bundle, of_batch))

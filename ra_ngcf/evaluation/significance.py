@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from ra_ngcf.core.arrays import Array
 
@@ -22,11 +22,13 @@ def estimate(values: Array) -> Estimate:
     if len(values) < 2:
         return Estimate(float(values[0]) if len(values) else float("nan"))
     mean = float(values.mean())
-    margin = float(stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
+    margin = float(special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)))
     return Estimate(mean, mean - margin, mean + margin)
 
 
 def wilcoxon(ours: Array, theirs: Array) -> float:
     """The two-sided p of the signed-rank test on the same users."""
+    from scipy import stats  # half a second to import
+
     differences = (ours - theirs)[~np.isnan(ours - theirs)]
     return float(stats.wilcoxon(differences, method="asymptotic").pvalue) if differences.any() else 1.0

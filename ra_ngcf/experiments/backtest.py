@@ -5,7 +5,7 @@ It works in a lake of its own within the real one, so it publishes nothing and c
 
 import contextlib
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
@@ -28,7 +28,7 @@ from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Training
 from ra_ngcf.lake.schemas import FULL
-from ra_ngcf.ranker.lists import Bundle
+from ra_ngcf.ranker.lists import Bundle, Request
 from ra_ngcf.retrieval import filters
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
@@ -88,7 +88,6 @@ def _trained(config: Config, view: View) -> tuple[Bundle, Histories]:
     entries = bundles.ModelEntries(Catalog(config).latest(Training, model_id=model_id), item_models)
     with console.step("fit the rankers"):
         bundle = assess.assess(config, view.build, entries).published(entries.bundle(view), config.seed)
-    bundle = replace(bundle, catalog=replace(bundle.catalog, allowed=view.items["eligible"].to_numpy()))
     sample = view.sample(config.evaluation.max_users)
     return bundle, bundles.with_user_rows(view.histories(sample), bundle, entries.user_rows(FULL, sample))
 
@@ -109,13 +108,13 @@ def _truths(users: Histories, view: View, later: View, day: date, most_users: in
 def _judged(bundle: Bundle, users: Histories, truth: Truth, settings: Scoring) -> Judged:
     active, k = np.flatnonzero(truth.totals), settings.k
     sources = scorers(bundle, returns=not settings.exclude_seen)
-    allowed = filters.unseen if settings.exclude_seen else filters.revisits
     baselines = [sources[name] for name in BASELINES if name in sources]
     lists: dict[str, list[Array]] = {name: [] for name in (OURS, *(source.label for source in baselines))}
     for batch in bundle.batches(users.take(active)):
-        lists[OURS].append(bundle.rank(batch, settings).top(k))
+        lists[OURS].append(bundle.listed(batch, Request(settings)).items)
+        allowed = filters.of_list(batch, settings, None, own=not settings.exclude_seen)
         for source in baselines:
-            lists[source.label].append(source.top(batch, bundle.models, allowed(batch, settings.max_distance_km), k)[0])
+            lists[source.label].append(source.top(batch, bundle.models, allowed, k)[0])
     hits = {name: truth[active].hits(stacked(batches, -1)) for name, batches in lists.items()}
     measured = {name: accuracy(own, truth.totals[active], k) for name, own in hits.items()}
     return Judged(

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow.dataset import field
 
 from ra_ngcf.core import console, earth
 from ra_ngcf.core.export import as_csv
@@ -93,7 +92,7 @@ def _items_per_region(view: View) -> str | None:
 
 def _similar_locations(view: View) -> pd.DataFrame:
     """For the eight most populous."""
-    places = Locations.gathered(view.histories(field("size") > 0))
+    places = Locations.gathered(view)
     frame, positions = places.to_pandas(), earth.positions(coordinates(places))
     names = list(map(place_label, frame.location_id, frame["name"]))
     rows = frame.users.nlargest(8).index.to_numpy()
@@ -112,7 +111,7 @@ def _similar_locations(view: View) -> pd.DataFrame:
 
 
 def _correlogram(view: View) -> str | None:
-    found = correlogram.of_locations(view, Locations.gathered(view.histories(field("size") > 0)))
+    found = correlogram.of_locations(view, Locations.gathered(view))
     return figures.correlogram(found.to_pandas()) if found else None
 
 

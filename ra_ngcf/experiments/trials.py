@@ -25,7 +25,9 @@ from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Build, Training
 from ra_ngcf.lake.schemas import HOLDOUT, TEST, VALIDATION
-from ra_ngcf.models.location_clusters import cluster_locations
+from ra_ngcf.models import ratings
+from ra_ngcf.models.base import TrainingData
+from ra_ngcf.models.location_clusters import clustered
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
@@ -103,15 +105,16 @@ def _partitions(config: Config, build: Entry[Build]) -> Trial:
     view, settings, cold = builds.View(build, HOLDOUT), config.neighbors, config.split.cold_user_share
     if build.facts.mean_rating[HOLDOUT] is None:
         raise UserError("measure: partitions needs ratings.")
-    histories = view.histories(field("size") > 0)
-    partitions = cluster_locations(view, histories, config).partitions(histories, settings.partitioning, config.seed)
+    histories, locations = view.histories(builds.ACTIVE), clustered(TrainingData(view, config, build.folder))
+    partitioning = locations.partitioning(settings.partitioning, config.seed)
+    partitions = partitioning.of(histories.column("user_key"), locations.of(histories))
+    predict = functools.partial(ratings.predict, settings.predictor, histories.rated, partitioning, partitions)
     rated = builds.first_share(cold or 1) & field("holdout_rating").is_valid()
     (validation, _, _), (figures, keys, errors) = (
-        protocol.rating_errors(settings.predictor, histories, partitions, view.held_out(split, rated))
-        for split in (VALIDATION, TEST)
+        protocol.rating_errors(predict, histories, view.held_out(split, rated)) for split in (VALIDATION, TEST)
     )
     listed = held_out.by_split(view, builds.first_share(cold or protocol.LISTED_SHARE), lambda users: users)[
         TEST
     ].explorers
-    figures |= protocol.list_precision(settings.predictor, histories, partitions, listed, config.seed)
+    figures |= protocol.list_precision(predict, histories, listed, config.seed)
     return Trial(figures, -validation["rmse"], dict(zip(map(str, keys), errors.tolist(), strict=True)), {})

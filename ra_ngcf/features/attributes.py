@@ -18,7 +18,7 @@ PLAIN = {"category": "category", "parent": "wider category", "brand": "brand", "
 
 @dataclass(frozen=True)
 class AttributeFeatures(FeatureFamily):
-    name = "attributes"
+    name, label = "attributes", "Categories, brands and names"
     features = (
         *(
             Feature(f"{group}_share", f"their share of items of its {PLAIN[group]}", typical=0, spread=0.2)
@@ -49,13 +49,12 @@ class AttributeFeatures(FeatureFamily):
             values[f"{kind}_popularity"] = trends.prior_popularity[items, at]
             values[f"{kind}_return_rate"] = trends.prior_return_rate[items, at]
         interests, sizes = row_shares(users.interests(self.half_life_days)), np.diff(users.liked.indptr)[:, None]
-        for group in GROUPS:
-            kinds = users.catalog.attribute(group)
+        for at, group in enumerate(GROUPS):
+            kinds = users.catalog.attributes[group]
             if not kinds.nnz:
                 continue
-            everyones = (trends.users @ kinds + 1) / (trends.users.sum() + 1)
-            share, ratio = row_means_at(parts(interests @ kinds), 1 / everyones, parts(kinds), items)
+            share, ratio = row_means_at(parts(interests), trends.rarities[at], parts(kinds), items)
             lift = np.log((ratio * sizes + self.imagined_items) / (sizes + self.imagined_items))
             values[f"{group}_share"] = np.sqrt(share)
-            values[f"{group}_lift"] = lift * (np.diff(kinds.indptr) > 0)[items]
+            values[f"{group}_lift"] = lift * (kinds.indptr[items + 1] > kinds.indptr[items])
         return Columns(values)

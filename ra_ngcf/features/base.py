@@ -1,6 +1,6 @@
 """What a family of features must do."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 from ra_ngcf.core.arrays import Array
@@ -24,10 +24,9 @@ class Feature:
 
 @dataclass(frozen=True)
 class Columns:
-    """Arrays of [users, candidates], or that broadcast to it. A feature that is left out is 0."""
+    """Arrays of [users, candidates], or that broadcast to it, by feature. One that is left out is 0."""
 
-    values: dict[str, Array]  # by feature
-    subjects: dict[str, Array] = field(default_factory=dict)  # the item or location that a reason can name, or −1
+    values: dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class FeatureFamily:
     """Its fields are its settings. A saved model keeps those that it was fitted with."""
 
     name: ClassVar[str]
+    label: ClassVar[str] = ""  # in plain words, for the report
     features: ClassVar[tuple[Feature, ...]]
     version: ClassVar[int] = 1  # raised when a feature's meaning changes, so that saved rankers are fitted again
 

@@ -16,7 +16,7 @@ from ra_ngcf.models.ra_ngcf.scores import neumf_scores
 
 @dataclass(frozen=True)
 class GraphFeatures(FeatureFamily):
-    name = "graph"
+    name, label = "graph", "The graph model"
     features = (
         Feature("graph", "the graph model's score"),
         Feature("graph_level", "how sure the graph model is", typical=0, spread=0.2),

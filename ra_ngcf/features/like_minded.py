@@ -15,11 +15,10 @@ from ra_ngcf.models.user_knn import UserKnn
 
 @dataclass(frozen=True)
 class LikeMindedFeatures(FeatureFamily):
-    name, version = "like_minded", 2
+    name, version, label = "like_minded", 3, "What like-minded people and places like"
     features = (
         Feature("like_minded_users", "liked by the most similar users"),
         Feature("like_minded_level", "how strongly those users like it", typical=-2.5),
-        Feature("like_minded_lately", "discovered lately by those users"),
         Feature("closest_user", "how similar the closest user who likes it is"),
         Feature("own_location", "liked in the user's location"),
         Feature("bayesian_average", "how the user's location rates it"),
@@ -31,10 +30,8 @@ class LikeMindedFeatures(FeatureFamily):
 
     def __call__(self, users: UserBatch, items: Array, models: Models) -> Columns:
         locations = models[LocationClusters]
-        total, largest, recent = (np.sqrt(values_at(votes, items)) for votes in models[UserKnn].votes(users))
-        own = locations.own(users)
-        similar = own @ locations.similar
-        elsewhere = product_at(similar, locations.favourites, items)
+        total, largest = (np.sqrt(values_at(votes, items)) for votes in models[UserKnn].votes(users))
+        own, similar = locations.own(users), locations.alike(users)
         values = {
             "like_minded_users": total,
             "like_minded_level": np.log(total + self.least_vote),
@@ -42,8 +39,6 @@ class LikeMindedFeatures(FeatureFamily):
             "own_location": np.sqrt(product_at(own, locations.favourites, items).sums),
             "bayesian_average": product_at(own, locations.rating_leads, items).sums,
             "similar_bayesian_average": product_at(similar, locations.rating_leads, items).sums,
-            "similar_locations": np.sqrt(elsewhere.sums),
+            "similar_locations": np.sqrt(product_at(similar, locations.favourites, items).sums),
         }
-        if users.histories.now is not None:
-            values["like_minded_lately"] = recent
-        return Columns(values, {"similar_location": elsewhere.sources})
+        return Columns(values)

@@ -18,7 +18,7 @@ from ra_ngcf.models.location_clusters import LocationClusters
 
 @dataclass(frozen=True)
 class NeighbourFeatures(FeatureFamily):
-    name = "neighbours"
+    name, version, label = "neighbours", 2, "What goes with the user's own items"
     features = (
         Feature("item_item", "likeness to the user's items"),
         Feature("item_item_level", "how much likeness there is", typical=-2),
@@ -26,7 +26,7 @@ class NeighbourFeatures(FeatureFamily):
         Feature("closest_item", "likeness to the closest of their items"),
         Feature("supporting_items", "how many of their items speak for it"),
         Feature("item_item_second_hop", "likeness to their best item-item candidates"),
-        Feature("llr", "goes with their items more than by chance"),
+        Feature("related", "goes with their items far more than by chance"),
         Feature("partition_llr", "goes with their items in like-minded places"),
         Feature("disliked", "likeness to what they disliked"),
         Feature("ease", "a regression on their items (EASE)"),
@@ -45,14 +45,14 @@ class NeighbourFeatures(FeatureFamily):
             "closest_item": np.sqrt(likeness.largest),
             "supporting_items": np.sqrt(likeness.sums / (likeness.largest + 1e-9)),
             "item_item_second_hop": second_hop(items, likeness.sums, likeness.sums, self.best_candidates, models),
-            "llr": np.sqrt(product_at(users.liked, knn.llr, items).sums),
+            "related": np.sqrt(product_at(users.liked, knn.related, items).sums),
             "partition_llr": np.sqrt(product_at(in_partition, knn.partition_llr, items).sums),
             "disliked": np.sqrt(product_at(users.disliked, knn.normalised, items).sums),
             "ease": product_at(users.seen, models[Ease].weights, items).sums,
         }
-        if statistics.trend.any() or statistics.repeats.any():  # or it would only repeat `item_item`
+        if statistics.has_emphasis:  # or it would only repeat `item_item`
             values["item_item_emphasis"] = np.sqrt(product_at(users.emphasis, knn.normalised, items).sums)
-        return Columns(values, {"similar_visit": likeness.sources})
+        return Columns(values)
 
 
 def second_hop(items: Array, scores: Array, weights: Array, count: int, models: Models) -> Array:

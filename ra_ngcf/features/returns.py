@@ -20,7 +20,7 @@ USUAL_GAP_DAYS = 30  # between a user's visits to one item, until their own visi
 class HabitFeatures(FeatureFamily):
     """Of the user, whatever the candidate."""
 
-    name = "habits"
+    name, label = "habits", "The user's habit of going back"
     features = (
         Feature("return_odds", "the odds that a visit of theirs is a return", typical=0),
         Feature("recent_return_odds", "the same odds, lately", typical=0),
@@ -53,7 +53,7 @@ class HabitFeatures(FeatureFamily):
 
 @dataclass(frozen=True)
 class ReturnFeatures(FeatureFamily):
-    name = "returns"
+    name, label = "returns", "Their own past with the item"
     features = (
         *(
             Feature(f"share_{days}", f"its share of their visits of about {days} days", typical=0)

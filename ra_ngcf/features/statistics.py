@@ -13,7 +13,7 @@ from ra_ngcf.models.item_statistics import ItemStatistics
 
 @dataclass(frozen=True)
 class StatisticFeatures(FeatureFamily):
-    name = "statistics"
+    name, version, label = "statistics", 2, "Popularity and ratings"
     features = (
         Feature("popularity", "how many like it"),
         Feature("users_of_item", "how many like it, unscaled", typical=3, spread=2),

@@ -19,7 +19,7 @@ SMALL = 0.1  # of a faded count, added before a logarithm
 class TrendFeatures(FeatureFamily):
     """All are standardised: their levels rise and fall with the whole log, and mislead at another time."""
 
-    name = "trends"
+    name, label = "trends", "What is rising or fading"
     features = (
         *(Feature(f"users_{days}", f"its users of about the last {days} days") for days in HALF_LIVES),
         *(Feature(f"newcomers_{days}", f"its first-time users of about the last {days} days") for days in HALF_LIVES),
@@ -49,27 +49,17 @@ class TrendFeatures(FeatureFamily):
 
 @dataclass(frozen=True)
 class RecentNeighbourFeatures(FeatureFamily):
-    name = "recent_neighbours"
+    name, version, label = "recent_neighbours", 2, "What goes with their items lately"
     features = (
-        Feature("faded_item_item", "likeness to their items, by recent co-visits"),
-        Feature("latest_item_item", "likeness to their latest items, by recent co-visits"),
         Feature("discovered", "what the users of their items have just discovered"),
         Feature("same_day", "goes with their items on one day"),
-        Feature("next_visit", "what people visit next after their items"),
     )
 
-    slow_days: float = 120
-    fast_days: float = 14
+    half_life_days: float = 120
 
     def __call__(self, users: UserBatch, items: Array, models: Models) -> Columns:
         if users.histories.now is None:
             return Columns({})
-        knn, slowly = models[RecentItemKnn], users.interests(self.slow_days)
-        products = {
-            "faded_item_item": (slowly, knn.faded),
-            "latest_item_item": (users.interests(self.fast_days), knn.faded),
-            "discovered": (slowly, knn.discovered),
-            "same_day": (slowly, knn.same_day),
-            "next_visit": (slowly, knn.next_visit),
-        }
-        return Columns({name: np.sqrt(product_at(*pair, items).sums) for name, pair in products.items()})
+        knn, interests = models[RecentItemKnn], users.interests(self.half_life_days)
+        similar = {"discovered": knn.discovered, "same_day": knn.same_day}
+        return Columns({name: np.sqrt(product_at(interests, each, items).sums) for name, each in similar.items()})

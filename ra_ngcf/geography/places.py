@@ -3,6 +3,8 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from ra_ngcf.ingest.clean import FACET
+
 AXES = ("latitude", "longitude")
 
 
@@ -17,9 +19,9 @@ def one_each(rows: DataFrame, key: str) -> DataFrame:
 
     A stray row therefore decides nothing. Ties go to the lowest point or code, and to the longest name.
     """
-    others = [
-        name for name in ("postal_code", "name", "attributes", "eligible") if name in rows.columns and name != key
-    ]
+    facets = [name for name in rows.columns if name.startswith(FACET)]
+    described = ("postal_code", "name", "locality", "attributes", *facets)
+    others = [name for name in described if name in rows.columns and name != key]
     rows = rows.select(key, *(F.when(is_located(), F.col(axis)).alias(axis) for axis in AXES), *others)
     weight = F.lit(1)
     if not others:  # the visits: many rows, and mostly few points
@@ -32,8 +34,8 @@ def one_each(rows: DataFrame, key: str) -> DataFrame:
         "postal_code": F.mode("postal_code", deterministic=True),
         "name": F.mode(name, deterministic=True)["name"],
         "attributes": F.mode("attributes", deterministic=True),
-        "eligible": F.min("eligible"),
-    }
+        "locality": F.mode("locality", deterministic=True),
+    } | {facet: F.min(facet) for facet in facets}  # a condition must hold of every row
     return rows.groupBy(key).agg(*(point[axis].alias(axis) for axis in AXES), *(chosen[c].alias(c) for c in others))
 
 

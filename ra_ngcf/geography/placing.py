@@ -4,14 +4,16 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 
 import pyarrow as pa
+from pyarrow import compute
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from ra_ngcf.config.settings import Config, Regions
+from ra_ngcf.config.settings import Config, Regions, condition_facet
 from ra_ngcf.data.histories import is_private
 from ra_ngcf.errors import UserError
-from ra_ngcf.geography import places, polygons, regions, us_zips
-from ra_ngcf.ingest.inputs import USER_FILES, Inputs, persisted
+from ra_ngcf.geography import names, places, polygons, regions, us_zips
+from ra_ngcf.ingest.clean import facet_columns
+from ra_ngcf.ingest.inputs import Inputs, persisted
 from ra_ngcf.lake.records import Tally
 
 UNPLACED = (
@@ -25,7 +27,7 @@ class Placer:
     inputs: Inputs
     settings: Regions
     shapes: DataFrame | None
-    conditional: bool  # whether `scoring.eligible` is set
+    config: Config
     notes: dict[str, str] = field(default_factory=dict)  # for the summary
 
     @classmethod
@@ -34,10 +36,10 @@ class Placer:
         shapes = None
         if settings.polygons:
             shapes = persisted(polygons.read(spark, settings.polygons, settings.country), inputs.held)
-        return cls(inputs, settings, shapes, bool(config.scoring.eligible))
+        return cls(inputs, settings, shapes, config)
 
     def items(self, visits: DataFrame, points: DataFrame | None = None) -> pa.Table:
-        """Listed and visited items, by id, with their `regions`.
+        """Listed and visited items, by id, with their `regions`, and a column for each facet under its own name.
 
         The item file's coordinates come first, and then those of `points`, which are the visits by default.
         """
@@ -50,43 +52,53 @@ class Placer:
             items = listed.join(items, "item_id", "full")
         else:
             kinds = {"latitude": "double", "longitude": "double", "postal_code": "string", "name": "string"}
-            kinds |= {"attributes": "string", "eligible": "boolean", "listed": "boolean"}
+            kinds |= {"locality": "string", "attributes": "string", "listed": "boolean"}
             items = items.withColumns({name: nothing.cast(kind) for name, kind in kinds.items()})
         if self.inputs.visits_have_points:
             visited = places.one_each((visits if points is None else points).select("item_id", *places.AXES), "item_id")
             items = items.join(visited.toDF("item_id", "visit_latitude", "visit_longitude"), "item_id", "left")
             items = items.withColumns({axis: F.coalesce(axis, f"visit_{axis}") for axis in places.AXES})
+        items = self._placed(items.fillna(False, ["listed", "private"]), "item_id", ["items"], self.settings)
+        items = items.withColumns({"location_id": regions.widest(), "item_key": F.xxhash64("item_id")})
+        found = items.toArrow().sort_by("item_id")
+        found = found.rename_columns(dict(zip(facet_columns(self.config.facets), self.config.facets, strict=True)))
         # A condition on the item file cannot be true of an item that is not in it.
-        items = items.fillna({"listed": False, "private": False, "eligible": not self.conditional})
-        items = self._placed(items, "item_id", ("items",))
-        return (
-            items.withColumns({"location_id": regions.widest(), "item_key": F.xxhash64("item_id")})
-            .toArrow()
-            .sort_by("item_id")
-        )
+        sql = self.config.scoring.eligible
+        eligible = compute.equal(found[condition_facet(sql)], "true") if sql else pa.repeat(True, len(found))
+        return found.append_column("eligible", eligible.fill_null(False))
+
+    def regions(self, items: pa.Table) -> pa.Table:
+        """The rows of that table, for what `items` returned."""
+        edges, shapes = regions.edges(items), None
+        if len(edges) and (self.settings.kind != "zip" or self.shapes is not None):
+            ids = self.inputs.visits.sparkSession.createDataFrame(pa.table({"region_id": edges["region_id"].unique()}))
+            shapes = regions.shapes(ids, self.settings, self.shapes).toArrow()
+        return names.described(edges, items, shapes)
 
     def users(self) -> DataFrame | None:
-        listed = [self.inputs.rows[name].used for name in USER_FILES if name in self.inputs.rows]
-        if not listed:
+        if not (files := self.inputs.user_files):
             return None
-        users = self._placed(
-            places.one_each(reduce(DataFrame.union, (rows.drop("timestamp") for rows in listed)), "user_id"),
-            "user_id",
-            USER_FILES,
+        listed = reduce(DataFrame.union, (self.inputs.rows[name].used.drop("timestamp") for name in files))
+        widest = self.settings.model_copy(
+            update=dict.fromkeys(("cell_meters", "resolutions"), self.settings.sizes[-1:])
         )
+        users = self._placed(places.one_each(listed, "user_id"), "user_id", files, widest)
         location = F.coalesce("postal_code", regions.widest()).alias("location_id")
         return users.select("user_id", location, "latitude", "longitude", "place_name")
 
-    def _placed(self, frame: DataFrame, key: str, sources: tuple[str, ...]) -> DataFrame:
+    def _placed(self, frame: DataFrame, key: str, sources: list[str], settings: Regions) -> DataFrame:
         """Given coordinates win over a postal code; with none, the code is its own `zip` region."""
-        assign = partial(regions.assign, key=key, settings=self.settings, polygons=self.shapes)
+        assign = partial(regions.assign, key=key, settings=settings, polygons=self.shapes)
         centroids = self._centroids(key, [name for name in sources if name in self.inputs.rows])
-        if self.settings.kind == "grid":
-            return assign(places.with_centroids(frame, centroids))
-        frame = persisted(assign(frame), self.inputs.held)
-        if self.shapes is not None and self.settings.polygons:
-            polygons.check_join(frame, key, self.shapes, self.settings.polygons)
-        return places.with_centroids(frame, centroids)
+        if settings.kind == "zip":
+            frame = persisted(assign(frame), self.inputs.held)
+            if self.shapes is not None and settings.polygons:
+                polygons.check_join(frame, key, self.shapes, settings.polygons)
+            return places.with_centroids(frame, centroids)
+        frame = places.with_centroids(frame, centroids)
+        if centroids is None and not any(tally.present.get("latitude") for tally in self.inputs.tallies.values()):
+            return frame.withColumn("regions", F.array(F.lit(None).cast("string")))
+        return assign(persisted(frame, self.inputs.held))
 
     def _centroids(self, key: str, sources: list[str]) -> DataFrame | None:
         """Of the postal codes of some sources, where those can be placed."""

@@ -29,7 +29,7 @@ WGS84 = "OGC:CRS84"
 
 
 def read(spark: SparkSession, settings: Polygons, country: str | None = None) -> DataFrame:
-    """`region_id` and `shape`."""
+    """`region_id`, `shape` and `level`."""
     found = [(FORMATS.get("." + file.location.rpartition(".")[2].lower()), file) for file in files.find(settings.path)]
     groups: dict[tuple[str, str | None], list[files.File]] = {}
     for kind, file in found:
@@ -40,7 +40,7 @@ def read(spark: SparkSession, settings: Polygons, country: str | None = None) ->
     first, *others = (_shapes(spark, *group, members, settings) for group, members in groups.items())
     for other in others:
         first = first.union(other)
-    return first.withColumn("region_id", values.postal_code(F.col("region_id"), country)).dropna()
+    return first.withColumns({"region_id": values.postal_code(F.col("region_id"), country), "level": F.lit(0)}).dropna()
 
 
 def check_join(places: DataFrame, key: str, polygons: DataFrame, settings: Polygons) -> None:

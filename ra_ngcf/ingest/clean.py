@@ -1,7 +1,7 @@
 """Each source's rows under our names and types, with the reason where a row is rejected."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from datetime import date, timedelta
 
 from pyspark.sql import Column, DataFrame
@@ -14,6 +14,7 @@ from ra_ngcf.ingest.columns import FILE, PROBLEM, RAW
 from ra_ngcf.ingest.table import Table, named
 
 NO_COORDINATE = ("NA", "N/A", "NAN", "NULL", "NONE", "?", "-")
+FACET = "_facet_"
 GUEST = "a guest: user_id is empty"
 FUTURE = "timestamp is more than a week in the future"
 SWAPPED = "latitude beyond ±90; are latitude and longitude swapped?"
@@ -43,24 +44,30 @@ def clean(
     name: str,
     table: Table,
     as_of: date | None = None,
-    eligible: str | None = None,
+    facets: Mapping[str, str] | None = None,
     log: Interactions | None = None,
     country: str | None = None,
 ) -> Rows:
-    """Rows after the day `as_of` count as filtered. Rows that meet `eligible` are marked so.
+    """Rows after the day `as_of` count as filtered. Each of `facets`, which are → their settings, gives a column.
 
     `log` is the source of the visits, where this source is the same file under another role.
     """
-    source, frame = table.source, table.frame
+    source, facets = table.source, facets or {}
     log = source if isinstance(source, Interactions) else log
-    for flag, sql, setting in (("_kept", source.where, f"{name}.where"), ("_eligible", eligible, "scoring.eligible")):
-        frame = replace(table, frame=frame).marked(flag, sql, setting)
+    conditions, answers = {"_kept": (source.where, f"{name}.where")} if source.where else {}, []
+    for column, (facet, setting) in zip(facet_columns(facets), facets.items(), strict=True):
+        kind, _, asked = facet.partition(" ")
+        conditions |= {column: (asked, setting)} if kind == "where" else {}
+        answers.append(
+            (F.col(column).cast("string") if kind == "where" else table.column(asked, setting)).alias(column)
+        )
+    frame = table.marked(conditions)
     # In a step of their own, or Spark would parse a value again for each check on it.
     expressions = _parsed(table, log, country)
     frame = frame.withColumns({f"_parsed_{ours}": value for ours, value in expressions.items()})
     parsed = {ours: F.col(f"_parsed_{ours}") for ours in expressions}
 
-    kept, future = F.col("_kept"), F.lit(False)
+    kept, future = F.col("_kept") if source.where else F.lit(True), F.lit(False)
     if "event" in table.names:
         kept &= parsed["strength"] != 0
     if "timestamp" in table.names:
@@ -72,13 +79,17 @@ def clean(
     frame = frame.select(
         *(value.alias(ours) for ours, value in parsed.items()),
         F.col(FILE).alias("file"),
-        F.col("_eligible").alias("eligible"),
+        *answers,
         kept.alias("kept"),
         F.coalesce(F.col(PROBLEM), F.when(future, FUTURE).when(kept, first_fault)).alias("reason"),
         RAW,
     )
     raw = F.when(F.col("reason").isNotNull(), F.substring(RAW, 1, 10_000))
     return Rows(name, source.path, frame.withColumn("raw", raw).drop(RAW), frozenset(table.names), table.skipped)
+
+
+def facet_columns(facets: Collection[str]) -> list[str]:
+    return [f"{FACET}{number}" for number in range(len(facets))]
 
 
 def _after(moment: Column, day: date) -> Column:
@@ -98,6 +109,7 @@ def _parsed(table: Table, log: Interactions | None, country: str | None) -> dict
         "longitude": (values.number, "double"),
         "postal_code": (lambda text: values.postal_code(text, country), "string"),
         "name": (values.name, "string"),
+        "locality": (values.name, "string"),
     }
     parsed = {}
     for ours in (*table.source.required, *table.source.optional, *table.names):

@@ -34,6 +34,7 @@ ALIASES = {
     "longitude": ("lon lng long",),
     "postal_code": ("zip zipcode postcode",),
     "name": ("title itemname placename", "productname venuename shopname storename businessname"),
+    "locality": ("city", "town", "neighbourhood", "neighborhood"),
 }
 ATTRIBUTES = (
     "category categories categoryname categorypath productcategory genre genres cuisine cuisines type producttype",

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial, reduce
 
-import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from ra_ngcf.config.settings import Config, Source
-from ra_ngcf.data import dates
 from ra_ngcf.ingest import clean, files
 from ra_ngcf.ingest.read import read
 from ra_ngcf.ingest.table import unfit_value
@@ -20,8 +18,6 @@ from ra_ngcf.ingest.tally import tally
 from ra_ngcf.lake.records import Tally
 from ra_ngcf.spark.frames import together
 from ra_ngcf.spark.session import session
-
-USER_FILES = ("users", "scoring.users")
 
 
 @dataclass(frozen=True)
@@ -35,9 +31,14 @@ class Inputs:
         return self.rows["interactions"].used
 
     @property
+    def user_files(self) -> list[str]:
+        """The sources that list users, and may say where they are."""
+        return [name for name in self.rows if name.endswith("users")]
+
+    @property
     def size(self) -> int:
         """The used rows that are about users."""
-        return sum(tally.used for name, tally in self.tallies.items() if name in ("interactions", *USER_FILES))
+        return sum(tally.used for name, tally in self.tallies.items() if name in ("interactions", *self.user_files))
 
     @property
     def timed(self) -> bool:
@@ -63,9 +64,20 @@ def read_inputs(config: Config, as_of: date, for_scoring: bool = False) -> Itera
         "items": config.items,
         "users": config.users,
         "postal_codes": config.postal_codes,
-        "scoring.users": config.scoring.users if for_scoring else None,
     }
-    sources = {name: source for name, source in named.items() if source}
+    sources = {name: source for name, source in named.items() if source} | (config.rule_sources if for_scoring else {})
+    with read_sources(config, sources, as_of) as (spark, inputs):
+        rows = inputs.rows
+        if config.items and config.items.path == visits.path and inputs.visits_have_points:
+            # As visits, the coordinates keep to their splits.
+            unplaced = dict.fromkeys(("latitude", "longitude"), F.lit(None).cast("double"))
+            rows["items"] = replace(rows["items"], frame=rows["items"].frame.withColumns(unplaced))
+        yield spark, inputs
+
+
+@contextlib.contextmanager
+def read_sources(config: Config, sources: dict[str, Source], as_of: date) -> Iterator[tuple[SparkSession, Inputs]]:
+    """Some of the config's sources, by their settings."""
     for source in sources.values():  # a missing file need not wait for Spark
         files.find(source.path)
     spark = session(config)
@@ -73,34 +85,22 @@ def read_inputs(config: Config, as_of: date, for_scoring: bool = False) -> Itera
         jobs = (partial(_checked, spark, config, name, source, as_of, held) for name, source in sources.items())
         found = dict(zip(sources, together(*jobs), strict=True))
         rows, tallies = ({name: pair[at] for name, pair in found.items()} for at in range(2))
-        if config.items and config.items.path == visits.path and tallies["interactions"].present.get("latitude"):
-            unplaced = dict.fromkeys(
-                ("latitude", "longitude"), F.lit(None).cast("double")
-            )  # as visits, they keep to their splits
-            rows["items"] = replace(rows["items"], frame=rows["items"].frame.withColumns(unplaced))
         yield spark, Inputs(rows, tallies, held)
-
-
-def eligible_items(config: Config) -> pa.ChunkedArray:
-    """The ids of the listed items that meet `scoring.eligible` today."""
-    assert config.items
-    with contextlib.ExitStack() as held:
-        rows, _ = _checked(session(config), config, "items", config.items, dates.today(), held)
-        return rows.used.groupBy("item_id").agg(F.min("eligible").alias("all")).where("all").toArrow()["item_id"]
 
 
 def _checked(
     spark: SparkSession, config: Config, name: str, source: Source, as_of: date, held: contextlib.ExitStack
 ) -> tuple[clean.Rows, Tally]:
-    eligible = config.scoring.eligible if name == "items" else None
+    facets = config.facets if name == "items" else {}
     log = config.interactions if name != "interactions" and source.path == config.interactions.path else None
-    rows = clean.clean(name, read(spark, source, eligible, log), as_of, eligible, log, config.regions.country)
+    rows = clean.clean(name, read(spark, source, facets, log), as_of, facets, log, config.regions.country)
     persisted(rows.frame, held)
     try:
-        return rows, tally(rows, config.filter.max_rejected_share)
+        return rows, tally(rows, config.filter.max_rejected_share, may_be_empty=name.endswith(".exclude"))
     except PySparkException as error:
-        conditions = {f"{name}.where": source.where, "scoring.eligible": eligible}
-        raise unfit_value(error, name, {key: sql for key, sql in conditions.items() if sql}) or error from None
+        conditions = {f"{name}.where": source.where} if source.where else {}
+        conditions |= {key: facet.partition(" ")[2] for facet, key in facets.items() if key.endswith(".eligible")}
+        raise unfit_value(error, name, conditions) or error from None
 
 
 def persisted(frame: DataFrame, held: contextlib.ExitStack) -> DataFrame:

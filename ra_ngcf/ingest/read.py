@@ -1,7 +1,7 @@
 """Any source, in any format, as a Table."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -64,11 +64,11 @@ class _Naming:
         return list(dict.fromkeys(name for wanted in self.by_header.values() for name in wanted))
 
 
-def read(spark: SparkSession, source: Source, eligible: str | None = None, log: Interactions | None = None) -> Table:
-    """`eligible` is a condition beside `where`. A source that is also the `log` of visits gets its times."""
+def read(spark: SparkSession, source: Source, facets: Iterable[str] = (), log: Interactions | None = None) -> Table:
+    """`facets` name more columns, as `where` does. A source that is also the `log` of visits gets its times."""
     found = files.unpacked(files.find(source.path))
     kind = source.format or files.format_of(source.path, found)
-    naming = _Naming(source, f"{source.where or ''} {eligible or ''}", log)
+    naming = _Naming(source, " ".join([source.where or "", *(facet.partition(" ")[2] for facet in facets)]), log)
     skipped: dict[File, str] = {}
     if kind == "delta":
         frame = _delta(spark, naming)

@@ -36,32 +36,47 @@ class Table:
             )
         return F.when(~text.isin("", *self.source.null_values), text)
 
-    def marked(self, flag: str, sql: str | None, setting: str) -> DataFrame:
-        """The frame with a flag for where a user's SQL is true. Text columns of only numbers compare as numbers."""
-        if not sql:
-            return self.frame.withColumn(flag, F.lit(True))
+    def column(self, name: str, setting: str) -> Column:
+        """Any of the file's columns as text, for a setting that names it."""
+        found = [own for own in self.frame.columns if own.lower() == name.lower()] or [self.names.get(name, "")]
+        if not found[0]:
+            raise UserError(
+                f"{setting} names {name}, and {self.source.path} has no such column: {', '.join(self.all_columns)}."
+            )
+        text = named(found[0]).cast("string")
+        return F.when(~text.isin("", *self.source.null_values), text)
+
+    def marked(self, conditions: dict[str, tuple[str, str]]) -> DataFrame:
+        """The frame with flags for where users' SQL is true: flag → the SQL and its setting.
+
+        Text columns of only numbers compare as numbers.
+        """
+        if not conditions:
+            return self.frame
         texts = {
             column.name: F.when(~named(column.name).isin("", *self.source.null_values), named(column.name))
             for column in self.frame.schema
-            if column.dataType == StringType() and columns.named_in(sql, column.name)
+            if column.dataType == StringType()
+            and any(columns.named_in(sql, column.name) for sql, _ in conditions.values())
         }
         sound = self.frame.where(F.col(PROBLEM).isNull())
-        kinds = sound.agg(F.count("*"), *(F.max(_kind(text)) for text in texts.values())).collect()[0][1:]
+        kinds = sound.agg(*(F.max(_kind(text)) for text in texts.values())).collect()[0] if texts else []
         typed = {
             name: (text.try_cast("long"), values.number(text), text)[2 if kind is None else kind]
             for (name, text), kind in zip(texts.items(), kinds, strict=True)
         }
-        # The condition sees the typed columns; the frame keeps the originals.
-        own = F.struct(*map(named, self.frame.columns))
-        try:
-            frame = self.frame.withColumn("_own", own).withColumns(typed)
-            truth = F.when(F.col(PROBLEM).isNotNull(), False).when(F.expr(sql), True).otherwise(False)
-            return frame.select("_own.*", truth.alias(flag))
-        except PySparkException as error:
-            raise UserError(
-                f"{setting} ({sql}) is not a condition on {self.source.path}, whose columns are "
-                f"{', '.join(self.all_columns)}. {str(error).strip().splitlines()[0]}"
-            ) from None
+        # The conditions see the typed columns; the frame keeps the originals.
+        frame = self.frame.withColumn("_own", F.struct(*map(named, self.frame.columns))).withColumns(typed)
+        for flag, (sql, setting) in conditions.items():
+            try:
+                truth = F.when(F.col(PROBLEM).isNotNull(), False).when(F.expr(sql), True).otherwise(False)
+                frame = frame.withColumn(flag, truth)
+            except PySparkException as error:
+                raise UserError(
+                    f"{setting} ({sql}) is not a condition on {self.source.path}, whose columns are "
+                    f"{', '.join(self.all_columns)}. {str(error).strip().splitlines()[0]}"
+                ) from None
+        return frame.select("_own.*", *conditions)
 
 
 def unfit_value(error: PySparkException, name: str, conditions: dict[str, str]) -> UserError | None:

@@ -15,7 +15,7 @@ SERIAL_DATES = (25_569, 73_050)  # 1970 to 2099 as spreadsheets count days; as e
 EPOCH = date(1970, 1, 1)
 
 
-def tally(rows: Rows, max_rejected_share: float) -> Tally:
+def tally(rows: Rows, max_rejected_share: float, may_be_empty: bool = False) -> Tally:
     """Count the rows, and refuse a source that is empty or too broken to trust."""
     columns, seconds = sorted(rows.columns), F.lit(None).cast("long")
     if "timestamp" in columns:
@@ -35,10 +35,10 @@ def tally(rows: Rows, max_rejected_share: float) -> Tally:
     used = [group for group in groups if group.kept and not group.reason]
     read, guests = sum(group.rows for group in groups), reasons.pop(GUEST, 0)
     wanted = sum(group.rows for group in used) + reasons.total()
-    if not read:
+    if not read and not may_be_empty:
         raise UserError(f"{rows.path} has no rows.")
     _refuse_broken(rows, reasons, wanted, max_rejected_share)
-    if not used:
+    if not used and not may_be_empty:
         cause = "has a user_id" if guests else f"is left by {rows.name}.where, or by the date of the run"
         raise UserError(f"No row of {rows.path} {cause}.")
     dated = [group for group in used if group.day is not None]

@@ -1,27 +1,34 @@
 """A folder of the lake: its files, and its Delta tables as Arrow, with no JVM."""
 
 import contextlib
+import functools
+import hashlib
 import json
+import operator
 import secrets
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import safetensors.numpy
 from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction
+from filelock import FileLock
 from pyarrow import dataset, fs, parquet
 
 from ra_ngcf.core.arrays import Array
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake import storage
-from ra_ngcf.lake.schemas import PARTITIONS, SCHEMAS
+from ra_ngcf.lake import storage, tensors
+from ra_ngcf.lake.schemas import partitions_of, schema_of
 
 ID_TIME = "%Y%m%dT%H%M%S%f"
+CODED = pa.dictionary(pa.int32(), pa.string())
+KEY = "user_key"  # commits record its range in each file
 
 
 def new_id() -> str:
@@ -89,12 +96,34 @@ class Folder:
     def write_json(self, name: str, value: Any) -> None:
         self.write_bytes(f"{name}.json", json.dumps(value).encode())
 
-    def read_arrays(self, name: str) -> dict[str, Array]:
-        return safetensors.numpy.load(self.read_bytes(f"{name}.safetensors"))
+    def read_arrays(self, name: str, mapped: bool = False) -> dict[str, Array]:
+        """`mapped` arrays are shared by the processes of a host, and need the file for as long as they are used."""
+        file = f"{name}.safetensors"
+        if mapped and storage.is_local(self.location):
+            return tensors.mapped(Path(self.location, file))
+        return tensors.parsed(self.read_bytes(file))
 
     def write_arrays(self, name: str, arrays: dict[str, Array]) -> None:
-        contiguous = {key: array if array.flags.c_contiguous else array.copy() for key, array in arrays.items()}
-        self.write_bytes(f"{name}.safetensors", safetensors.numpy.save(contiguous))
+        system, path = storage.locate(f"{self.location}/{name}.safetensors")
+        if storage.is_local(self.location):
+            with self._draft(f"{name}.safetensors") as (_, draft):
+                return tensors.save(arrays, Path(draft))
+        with tempfile.TemporaryDirectory() as folder:
+            tensors.save(arrays, Path(folder, "arrays"))
+            fs.copy_files(f"{folder}/arrays", path, fs.LocalFileSystem(), system)
+
+    def on_this_host(self, cache: Path) -> "Folder":
+        """Itself where it is on a disk. Or else its files, which must not change, as first fetched into the cache."""
+        if storage.is_local(self.location):
+            return self
+        copy = cache / hashlib.sha256(self.location.encode()).hexdigest()[:20]
+        with FileLock(f"{copy}.lock"):
+            if not copy.exists():
+                system, draft = storage.locate(self.location)[0], Path(tempfile.mkdtemp(dir=cache))
+                for file in (child for child in self.children() if child.extension in ("safetensors", "json")):
+                    fs.copy_files(file.path, str(draft / file.base_name), system, fs.LocalFileSystem())
+                draft.rename(copy)
+        return Folder(str(copy))
 
     def has_table(self, table: str) -> bool:
         return any(child.base_name.endswith(".json") for child in (self / table / "_delta_log").children())
@@ -104,14 +133,26 @@ class Folder:
 
     def read(self, table: str, columns: list[str] | None = None, where: dataset.Expression | None = None) -> pa.Table:
         """Only the rows and columns asked for are held in memory."""
+        return self.scan(table, columns, where).to_table()
+
+    def scan(
+        self, table: str, columns: list[str] | None = None, where: dataset.Expression | None = None
+    ) -> dataset.Scanner:
+        """It opens only the files whose partition and range of keys can meet the condition."""
         system, path = storage.locate((self / table).location)
-        files = [f"{path}/{name}" for name in files_of(self.delta(table))]
-        found = dataset.dataset(files, SCHEMAS[table], filesystem=system, partitioning="hive", partition_base_dir=path)
-        return found.to_table(columns, filter=where, batch_readahead=1, fragment_readahead=2)
+        files = pa.table(self.delta(table).get_add_actions(flatten=True)).sort_by("path").to_pylist()
+        found = dataset.FileSystemDataset.from_paths(
+            [f"{path}/{unquote(file['path'])}" for file in files],
+            schema_of(table),
+            dataset.ParquetFileFormat(),
+            system,
+            partitions=list(map(_guarantee, files)),
+        )
+        return found.scanner(columns, filter=where, batch_readahead=1, fragment_readahead=2)
 
     def append(self, table: str, rows: pa.Table, replacing: str | None = None) -> None:
         """Add rows in one commit, which also removes those that meet the SQL `replacing`."""
-        location, schema = (self / table).location, SCHEMAS[table]
+        location, schema = (self / table).location, schema_of(table)
         rows, options = rows.select(schema.names).cast(schema), storage.delta_options(self.location)
         self.create(table)
         if replacing:
@@ -126,8 +167,8 @@ class Folder:
         try:
             DeltaTable.create(
                 (self / table).location,
-                SCHEMAS[table],
-                partition_by=PARTITIONS.get(table),
+                schema_of(table),
+                partition_by=partitions_of(table) or None,
                 storage_options=storage.delta_options(self.location),
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
@@ -135,12 +176,29 @@ class Folder:
             if not self.has_table(table):
                 raise
 
-    def write_part(self, table: str, name: str, pieces: Iterable[pa.Table]) -> None:
-        """One Parquet file of a table, from any host. It counts once committed, and writing it again replaces it."""
-        schema = pa.schema(column for column in SCHEMAS[table] if column.name not in PARTITIONS.get(table, ()))
-        with self._replacing(f"{table}/{name}.parquet") as file, parquet.ParquetWriter(file, schema) as writer:
+    def write_part(self, table: str, name: str, pieces: Iterable[pa.Table], coded: Sequence[str] = ()) -> None:
+        with self.part(table, name, coded) as write:
             for rows in pieces:
-                writer.write_table(rows.select(schema.names).cast(schema), row_group_size=2**18)
+                write(rows)
+
+    @contextlib.contextmanager
+    def part(self, table: str, name: str, coded: Sequence[str] = ()) -> Iterator[Callable[[pa.Table], None]]:
+        """One Parquet file of a table, from any host. It counts once committed, and writing it again replaces it.
+
+        The `coded` texts come as dictionary arrays, which are much quicker to write.
+        """
+        stored = [column for column in schema_of(table) if column.name not in partitions_of(table)]
+        schema = pa.schema(column.with_type(CODED) if column.name in coded else column for column in stored)
+        options = {
+            "store_schema": False,
+            "use_dictionary": [column.name for column in stored if column.type == pa.string()],
+            "write_statistics": [column.name for column in stored if not pa.types.is_nested(column.type)],
+        }
+        with (
+            self._replacing(f"{table}/{name}.parquet") as file,
+            parquet.ParquetWriter(file, schema, **options) as writer,
+        ):
+            yield lambda rows: writer.write_table(rows.select(schema.names).cast(schema), row_group_size=2**18)
 
     def commit_parts(
         self,
@@ -158,15 +216,15 @@ class Folder:
         system, actions = storage.locate(self.location)[0], []
         for file in (self / table / under).children():
             if file.extension == "parquet":
-                stats = json.dumps({"numRecords": parquet.read_metadata(file.path, filesystem=system).num_rows})
+                stats = json.dumps(_statistics(parquet.read_metadata(file.path, filesystem=system)))
                 path = f"{under}/{file.base_name}".lstrip("/")
                 actions.append(AddAction(path, file.size, partition or {}, file.mtime_ns // 10**6, True, stats))
         (self / table / under).check_whole(len(actions), written)
         (snapshot or self.delta(table)).create_write_transaction(
             [*actions],
             "overwrite",
-            Schema.from_arrow(SCHEMAS[table]),
-            partition_by=PARTITIONS.get(table),
+            Schema.from_arrow(schema_of(table)),
+            partition_by=partitions_of(table) or None,
             partition_filters=[(column, "=", value) for column, value in partition.items()] if partition else None,
         )
 
@@ -179,12 +237,36 @@ class Folder:
 
     @contextlib.contextmanager
     def _replacing(self, name: str) -> Iterator[pa.NativeFile]:
-        """Readers see the old file or the new, never part of one."""
+        with self._draft(name) as (system, draft), system.open_output_stream(draft) as file:
+            yield file
+
+    @contextlib.contextmanager
+    def _draft(self, name: str) -> Iterator[tuple[fs.FileSystem, str]]:
+        """Where to write a file, so that readers see the old one or the new, never part of one."""
         system, path = storage.locate(f"{self.location}/{name}")
         folder = path.rpartition("/")[0]
         draft = f"{folder}/.draft-{new_id()}"
         if not storage.is_s3(self.location):
             system.create_dir(folder)
-        with system.open_output_stream(draft) as file:
-            yield file
+        yield system, draft
         system.move(draft, path)
+
+
+def _statistics(file: parquet.FileMetaData) -> dict[str, Any]:
+    statistics: dict[str, Any] = {"numRecords": file.num_rows}
+    if file.num_rows and KEY in file.schema.names:
+        groups = (file.row_group(number) for number in range(file.num_row_groups))
+        keys = [group.column(file.schema.names.index(KEY)).statistics for group in groups if group.num_rows]
+        statistics["minValues"] = {KEY: min(each.min for each in keys)}
+        statistics["maxValues"] = {KEY: max(each.max for each in keys)}
+    return statistics
+
+
+def _guarantee(file: dict[str, Any]) -> dataset.Expression:
+    """What its entry in the Delta log says of every row of a file."""
+    known = [
+        dataset.field(key.partition(".")[2]) == value for key, value in file.items() if key.startswith("partition.")
+    ]
+    if file.get(f"min.{KEY}") is not None:
+        known += [dataset.field(KEY) >= file[f"min.{KEY}"], dataset.field(KEY) <= file[f"max.{KEY}"]]
+    return functools.reduce(operator.and_, known, dataset.scalar(True))

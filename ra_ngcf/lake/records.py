@@ -131,6 +131,9 @@ class ScoringRun(Reading):
     users: int
     rows: int
     rows_by_source: dict[str, int] = {}
+    named_rows: dict[str, int] = {}  # of each named list that it committed
+    snapshot: str | None = None  # the folder of the items, the users and the rules as it saw them
+    pairs: int = 0  # about how many visits those users have
 
     @property
     def as_of(self) -> date:

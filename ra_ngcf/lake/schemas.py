@@ -63,6 +63,8 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "eligible": pa.bool_(),
     },
     "item_region_edges": {"item_id": TEXT, "item_index": INT, "level": INT, "region_id": TEXT},
+    "item_facets": {"item_index": INT, "facet": TEXT, "value": TEXT},
+    "regions": {"region_id": TEXT, "level": INT, "name": TEXT, "geometry": pa.binary()},
     "user_item_edges": {
         "user_id": TEXT,
         "item_id": TEXT,
@@ -90,6 +92,8 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "location_item_ratings": LOCATION_ITEM,
     "holdout_location_item_ratings": LOCATION_ITEM,
     "rejected_rows": {"source": TEXT, "reason": TEXT, "raw": TEXT},
+    # A scoring, beside its `histories`
+    "user_rules": {"user_id": TEXT, "user_key": LONG, "rule": TEXT, "item_id": TEXT},
     # A model
     "user_vectors": {
         "view": TEXT,
@@ -105,7 +109,6 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "peer_items": pa.list_(INT),
         "peer_votes": pa.list_(FLOAT),
         "peer_largest_votes": pa.list_(FLOAT),
-        "peer_recent_votes": pa.list_(FLOAT),
     },
     "location_clusters": {"view": TEXT, "location_id": TEXT, "name": TEXT, **POINT, "users": LONG, "cluster": INT},
     "similar_locations": {
@@ -127,13 +130,6 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "item_index": INT,
         "similar_item_index": INT,
     },
-    "recent_similar_items": {
-        "view": TEXT,
-        "measure": TEXT,
-        "item_index": INT,
-        "similar_item_index": INT,
-        "similarity": FLOAT,
-    },
     "rating_predictions": {
         "user_id": TEXT,
         "item_id": TEXT,
@@ -145,6 +141,23 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
 }
 SCHEMAS = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}
 PARTITIONS = {"recommendations": ["run_date"], "metrics": ["model_id"]}
+
+
+def schema_of(table: str) -> pa.Schema:
+    return SCHEMAS[_kind(table)]
+
+
+def partitions_of(table: str) -> list[str]:
+    return PARTITIONS.get(_kind(table), [])
+
+
+def list_table(name: str | None) -> str:
+    """Of a named list, or of the main one."""
+    return f"lists/{name}" if name else "recommendations"
+
+
+def _kind(table: str) -> str:
+    return "recommendations" if table.startswith("lists/") else table
 
 
 def location_item_table(view: str) -> str:

@@ -21,6 +21,10 @@ def is_s3(location: str) -> bool:
     return location.startswith(("s3a://", "s3://"))
 
 
+def is_local(location: str) -> bool:
+    return "://" not in location
+
+
 def locate(location: str) -> tuple[fs.FileSystem, str]:
     """The file system of a location, and the path within it."""
     if is_s3(location):

@@ -13,9 +13,10 @@ from scipy import linalg, sparse
 from ra_ngcf.core.sparse import padded, thinned
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.models.base import Model, TrainingData
-from ra_ngcf.models.cooccurrence import LONGEST_HISTORY
+from ra_ngcf.models.blocks import LONGEST_HISTORY
 
-MOST_ITEMS = 4000
+MOST_ITEMS, FEWEST_USERS = 4000, 20
+MOST_PAIRS = 5_000_000  # above this, it is fitted on a sample of the users
 LEAST_PENALTY, PENALTY_A_USER = 50, 4  # the best penalty on validation grew with the mean users of an item
 KEPT = 500  # of each item's weights, the largest of either sign
 
@@ -28,7 +29,7 @@ class Ease(Model):
 
     @classmethod
     def fit(cls, data: TrainingData) -> Self:
-        return cls(regression_weights(data.histories.seen))
+        return cls(regression_weights(data.sample(MOST_PAIRS)[0].seen))
 
     def for_catalog(self, catalog: ItemCatalog) -> Self:
         return replace(self, weights=padded(self.weights, len(catalog), len(catalog)))
@@ -37,7 +38,11 @@ class Ease(Model):
 def regression_weights(visits: sparse.csr_array) -> sparse.csr_array:
     """[items, items]: what having visited one item adds to another's score."""
     users = visits.sum(axis=0)
-    items = np.argsort(-users, kind="stable")[: min(MOST_ITEMS, np.count_nonzero(users))].astype(np.int32)
+    items = np.argsort(-users, kind="stable")[: min(MOST_ITEMS, np.count_nonzero(users >= FEWEST_USERS))].astype(
+        np.int32
+    )
+    if not len(items):
+        return sparse.csr_array((len(users), len(users)), dtype=np.float32)
     popular = thinned(visits[:, items], LONGEST_HISTORY)
     penalty = np.float32(LEAST_PENALTY + PENALTY_A_USER * users[items].mean())
     inverse = linalg.inv(

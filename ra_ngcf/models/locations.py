@@ -1,16 +1,20 @@
 """The places that users live in, with their clusters."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow.dataset import field
 
 from ra_ngcf.core import earth
-from ra_ngcf.core.arrays import Array, index_in
+from ra_ngcf.core.arrays import Array, index_in, take_or_null
 from ra_ngcf.data.histories import Histories, coordinates
+from ra_ngcf.geography import gazetteer
+from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.folder import Folder
-from ra_ngcf.models.partitions import Partition, partitions
+from ra_ngcf.models.partitions import Partitioning
 
 
 @dataclass(frozen=True)
@@ -20,27 +24,17 @@ class Locations:
     table: pa.Table
 
     @staticmethod
-    def gathered(histories: Histories) -> pa.Table:
-        """The locations that have users, each at the middle of their homes."""
-        users = histories.table.select(["location_id", "place_name"])
-        for axis, values in zip("xyz", earth.positions(histories.coordinates).T, strict=True):
-            users = users.append_column(axis, pa.array(values, from_pandas=True))
-        aggregates = [*((axis, "sum") for axis in "xyz"), ("place_name", "min"), ([], "count_all")]
-        found = (
-            users.filter(field("location_id").is_valid())
-            .group_by("location_id", use_threads=False)
-            .aggregate(aggregates)
-        )
-        found = found.sort_by("location_id")
-        middles = earth.coordinates(np.stack([found[f"{axis}_sum"].to_numpy() for axis in "xyz"], axis=1))
+    def gathered(view: View, homes: Iterable[pa.Table] | None = None) -> pa.Table:
+        """The locations that have users, each at the middle of their homes, which are the view's by default."""
+        parts = [_summed(_as_sums(some)) for some in (view.homes() if homes is None else homes)]
+        found = _summed(pa.concat_tables(parts)).sort_by("location_id")
+        middles = earth.coordinates(np.stack([found[axis].to_numpy() for axis in "xyz"], axis=1))
         latitude, longitude = (pa.array(axis, from_pandas=True) for axis in middles.T)
-        names = [  # a grid cell's id means nothing to a reader
-            name or (earth.spelt(*middle) if ":" in id and not np.isnan(middle[0]) else None)
-            for id, name, middle in zip(
-                found["location_id"].to_pylist(), found["place_name_min"].to_pylist(), middles, strict=True
-            )
-        ]
-        columns = [found["location_id"], pa.array(names, pa.string()), latitude, longitude, found["count_all"]]
+        regions = take_or_null(view.region_names, index_in(found["location_id"], view.region_names["region_id"]))
+        names = compute.coalesce(regions["name"], found["place_name"]).combine_chunks()
+        unnamed = names.is_null().to_numpy(zero_copy_only=False)
+        names = compute.replace_with_mask(names, unnamed, pa.array(gazetteer.names(middles[unnamed]), pa.string()))
+        columns = [found["location_id"], names, latitude, longitude, found["users"]]
         return pa.table(columns, ["location_id", "name", "latitude", "longitude", "users"])
 
     @classmethod
@@ -56,6 +50,18 @@ class Locations:
         """Each user's row, or −1."""
         return index_in(users.table["location_id"], self.table["location_id"])
 
-    def partitions(self, users: Histories, kind: str, seed: int) -> list[Partition]:
-        places = earth.positions(coordinates(self.table))
-        return partitions(kind, users.column("user_key"), self.of(users), self.clusters, places, seed)
+    def partitioning(self, kind: str, seed: int) -> Partitioning:
+        return Partitioning(kind, self.clusters, earth.positions(coordinates(self.table)), seed)
+
+
+def _as_sums(homes: pa.Table) -> pa.Table:
+    axes = zip("xyz", earth.positions(coordinates(homes)).T, strict=True)
+    columns = {name: homes[name] for name in ("location_id", "place_name")} | {"users": np.ones(len(homes), int)}
+    rows = pa.table(columns | {axis: pa.array(values, from_pandas=True) for axis, values in axes})
+    return rows.filter(field("location_id").is_valid())
+
+
+def _summed(rows: pa.Table) -> pa.Table:
+    aggregates = [("place_name", "min"), ("users", "sum"), *((axis, "sum") for axis in "xyz")]
+    found = rows.group_by("location_id", use_threads=False).aggregate(aggregates)
+    return found.rename_columns({f"{name}_{how}": name for name, how in aggregates})

@@ -1,49 +1,65 @@
 """The paper's three ways to divide users (section 4)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ra_ngcf.core import earth
 from ra_ngcf.core.arrays import Array
 from ra_ngcf.core.hashing import scramble
+from ra_ngcf.core.sparse import ones
+
+EVERYONE = -1  # the partition of the global model, which serves the users who have no location
 
 
 @dataclass(frozen=True)
-class Partition:
-    members: Array  # the users that its model is fitted on, in order
-    served: Array  # the users whose model it is
+class Partitioning:
+    """It holds nothing for any user: a partition follows from their key and their location."""
 
+    kind: str  # `neighbors.partitioning`
+    clusters: Array  # [locations, cluster and users]
+    places: Array  # [locations, 3] of positions
+    seed: int
 
-def partition_of(kind: str, keys: Array, locations: Array, clusters: Array, seed: int) -> Array:
-    """Each user's partition, from their location's position (−1 for none). −1 is the full model.
+    @cached_property
+    def count(self) -> int:
+        """With one cluster there are none."""
+        if not self.clusters[:, 0].any():
+            return 0
+        return len(self.clusters) if self.kind == "local" else len(self._cluster_users)
 
-    A random partition follows from the user's key, in the clusters' proportions, so that it needs no table of users.
-    """
-    if kind == "local":
-        return locations
-    if kind == "distant":
-        return np.append(clusters[:, 0], -1)[locations]
-    sizes = np.bincount(clusters[:, 0], clusters[:, 1], 1)
-    drawn = np.searchsorted(sizes.cumsum(), scramble(seed, keys) / 2.0**64 * sizes.sum(), side="right")
-    return np.where(locations >= 0, np.minimum(drawn, len(sizes) - 1), -1)
+    def of(self, keys: Array, locations: Array) -> Array:
+        """The partition whose model serves each user, from their location's position (−1 for none)."""
+        if not self.count:
+            return np.full(len(keys), EVERYONE)
+        if self.kind == "local":
+            return locations
+        if self.kind == "distant":
+            return np.append(self.clusters[:, 0], EVERYONE)[locations]
+        sizes = self._cluster_users
+        drawn = np.searchsorted(sizes.cumsum(), scramble(self.seed, keys) / 2.0**64 * sizes.sum(), side="right")
+        return np.where(locations >= 0, np.minimum(drawn, len(sizes) - 1), EVERYONE)
 
+    def members(self, partition: int) -> Array:
+        """[count + 1]: the partitions, with EVERYONE last, on whose users this one's model is fitted.
 
-def partitions(kind: str, keys: Array, locations: Array, clusters: Array, places: Array, seed: int) -> list[Partition]:
-    """`clusters` is [locations, cluster and users], and `places` their positions. With one cluster there are none."""
-    if not clusters[:, 0].any():
-        return []
-    own = partition_of(kind, keys, locations, clusters, seed)
-    order = np.argsort(own, kind="stable")
-    served = np.split(order, np.bincount(own + 1).cumsum())[1:-1]
-    if kind != "local":
-        return [Partition(users, users) for users in served]
-    targets = np.bincount(clusters[:, 0], clusters[:, 1])[clusters[:, 0]]
-    found = []
-    for location, users in enumerate(served):
-        distances = earth.distance_km(places[location], places)  # unknown ones sort last
-        distances[location] = -1
-        nearest = np.argsort(distances, kind="stable")
-        reach = np.searchsorted(clusters[nearest, 1].cumsum(), targets[location]) + 1
-        found.append(Partition(np.flatnonzero(np.isin(locations, nearest[:reach])), users))
-    return found
+        A `local` one takes in the nearest locations, up to the size of its own location's cluster.
+        """
+        members = np.full(self.count + 1, partition == EVERYONE)
+        members[partition] = True
+        if self.kind == "local" and partition != EVERYONE:
+            distances = earth.distance_km(self.places[partition], self.places)  # unknown ones sort last
+            distances[partition] = -1
+            nearest, target = np.argsort(distances, kind="stable"), self._cluster_users[self.clusters[partition, 0]]
+            members[nearest[: np.searchsorted(self.clusters[nearest, 1].cumsum(), target) + 1]] = True
+        return members
+
+    def grouping(self, partitions: Array) -> sparse.csr_array:
+        """[count + 1, users], which sums users' rows by their partitions."""
+        return ones(partitions % (self.count + 1), np.arange(len(partitions)), (self.count + 1, len(partitions)))
+
+    @cached_property
+    def _cluster_users(self) -> Array:
+        return np.bincount(self.clusters[:, 0], self.clusters[:, 1])

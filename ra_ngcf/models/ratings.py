@@ -1,27 +1,30 @@
 """Predicted ratings, by the paper's recipe and by ours."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numba import njit
-from pyarrow.dataset import field
 from scipy import sparse
 
 from ra_ngcf.core import heap
-from ra_ngcf.core.arrays import Array, index_in
+from ra_ngcf.core.arrays import Array
 from ra_ngcf.core.sparse import parts, rows_of, thinned
-from ra_ngcf.lake.schemas import TEST, VALIDATION
-from ra_ngcf.models.base import Shard, TrainingData
-from ra_ngcf.models.cooccurrence import LONGEST_HISTORY, log_likelihood_ratio, x_log_x
-from ra_ngcf.models.partitions import Partition
+from ra_ngcf.models.blocks import LONGEST_HISTORY
+from ra_ngcf.models.cooccurrence import log_likelihood_ratio, x_log_x
+from ra_ngcf.models.partitions import EVERYONE, Partitioning
 
 ITEM_DAMPING, USER_DAMPING = 3.0, 15.0  # ratings of zero residual that each bias starts with
+BIAS_ROUNDS = 6
 SHRINKAGE = 250.0  # common users at which a correlation counts half
 NEIGHBORS = 40
 PULL_TO_BIASES = 0.007  # weight of a zero residual beside the neighbours'
 
 Csr = tuple[Array, Array, Array]
+# Takes a function of some users' ratings and their partitions, and adds its results up over all the users.
+Total = Callable[[Callable[[sparse.csr_array, Array], tuple]], tuple]
 
 
 @dataclass(frozen=True)
@@ -30,70 +33,106 @@ class Predictions:
     covered: Array  # whether the method itself answered, and not a fallback
 
 
-def held_out_predictions(data: TrainingData, shard: Shard) -> pa.Table:
-    """Rows of `rating_predictions`: the held-out ratings of the users that evaluation samples, for some items."""
-    view, config = data.view, data.config
-    sample = view.sample(config.evaluation.max_users) & field("holdout_rating").is_valid()
-    by_split = {split: view.held_out(split, sample) for split in (VALIDATION, TEST)}
-    pairs = pa.concat_tables(rows.append_column("split", pa.repeat(name, len(rows))) for name, rows in by_split.items())
-    pairs = pairs.filter(pairs["item_index"].to_numpy() % shard.count == shard.number)
-    users, items = index_in(pairs["user_id"], data.histories.table["user_id"]), pairs["item_index"].to_numpy()
-    found = predict(config.neighbors.predictor, data.histories.rated, data.partitions, users, items)
-    pairs = pairs.rename_columns({"holdout_rating": "rating"})
-    return pairs.append_column("prediction", pa.array(found.values)).append_column("covered", pa.array(found.covered))
+@dataclass(frozen=True)
+class Residuals:
+    """User and item biases, plus the user's residuals on the items whose residuals best correlate with this one's."""
+
+    mean: float
+    scale: tuple[float, float]
+    item_bias: Array  # the last is for −1
+
+    @classmethod
+    def fit(cls, total: Total, _: Partitioning) -> "Residuals":
+        def first(ratings: sparse.csr_array, _: Array) -> tuple:
+            ends = [ratings.data.min(), ratings.data.max()] if ratings.nnz else []
+            return _by_item(ratings, None), _by_item(ratings, ratings.data), ends
+
+        counts, sums, ends = total(first)
+        mean = sums.sum() / counts.sum()
+        model = cls(mean, (min(ends), max(ends)), (sums - mean * counts) / (counts + ITEM_DAMPING))
+        for _round in range(BIAS_ROUNDS - 1):
+            model = replace(model, item_bias=total(model._less_user_biases)[0] / (counts + ITEM_DAMPING))
+        return model
+
+    def predict(self, ratings: sparse.csr_array, _: Array, users: Array, items: Array) -> Predictions:
+        """For pairs of a row and a column of `ratings`, which has all the raters of those items. −1 is unknown."""
+        user_bias = self._user_bias(ratings)
+        residuals = ratings.data - self.mean - user_bias[rows_of(ratings.indptr)] - self.item_bias[ratings.indices]
+        matrix = sparse.csr_array((residuals.astype(np.float32), ratings.indices, ratings.indptr), ratings.shape)
+        sums, weights, _ = _weighted_sums(matrix, users, items, None)
+        values = self.mean + user_bias[users] + self.item_bias[items] + sums / (weights + PULL_TO_BIASES)
+        return Predictions(values.clip(*self.scale), np.ones(len(users), bool))
+
+    def _user_bias(self, ratings: sparse.csr_array) -> Array:
+        leads, size = ratings.data - self.mean - self.item_bias[ratings.indices], ratings.shape[0] + 1
+        return np.bincount(rows_of(ratings.indptr), leads, size) / (
+            np.append(np.diff(ratings.indptr), 0) + USER_DAMPING
+        )
+
+    def _less_user_biases(self, ratings: sparse.csr_array, _: Array) -> tuple:
+        return (_by_item(ratings, ratings.data - self.mean - self._user_bias(ratings)[rows_of(ratings.indptr)]),)
+
+
+@dataclass(frozen=True)
+class AsInPaper:
+    """Within the user's partition: their ratings, weighted by 1 − 1/(1 + LLR), over at least two neighbours; else the
+    item's mean, or the partition's."""
+
+    partitioning: Partitioning
+    raters: sparse.csr_array  # [partitions + 1, items]
+    sums: sparse.csr_array  # of their ratings
+    users: Array  # [partitions + 1] who have rated anything
+
+    @classmethod
+    def fit(cls, total: Total, partitioning: Partitioning) -> "AsInPaper":
+        return cls(partitioning, *total(partial(_by_partition, partitioning)))
+
+    def predict(self, ratings: sparse.csr_array, partitions: Array, users: Array, items: Array) -> Predictions:
+        values, covered = np.zeros(len(users)), np.zeros(len(users), bool)
+        served_by = np.append(partitions, EVERYONE)[users]
+        order = np.argsort(served_by, kind="stable")
+        found, starts = np.unique(served_by[order], return_index=True)
+        for partition, asked in zip(found, np.split(order, starts[1:]), strict=False):
+            members = self.partitioning.members(partition)
+            members |= not self.users[members].any()
+            rows = np.flatnonzero(members[partitions])
+            own = np.where(users[asked] < 0, -1, np.searchsorted(rows, users[asked]))
+            raters, sums = (np.append(each[members].sum(axis=0), 0) for each in (self.raters, self.sums))
+            counted = raters.astype(np.int32), int(self.users[members].sum())
+            weighted, weights, neighbours = _weighted_sums(ratings[rows], own, items[asked], counted)
+            fallback = np.where(raters > 0, sums / np.maximum(raters, 1), sums.sum() / raters.sum())[items[asked]]
+            covered[asked] = (neighbours >= 2) & (weights > 1e-6)  # independent items give zero, but for rounding
+            values[asked] = np.where(covered[asked], weighted / np.maximum(weights, 1e-30), fallback)
+        return Predictions(values, covered)
+
+
+PREDICTORS: dict[str, Any] = {"residual": Residuals, "paper": AsInPaper}
 
 
 def predict(
-    predictor: str, ratings: sparse.csr_array, partitions: list[Partition], users: Array, items: Array
+    predictor: str, ratings: sparse.csr_array, partitioning: Partitioning, partitions: Array, users: Array, items: Array
 ) -> Predictions:
-    """Ratings for pairs of a row and a column of `ratings`; −1 is an unknown user or item."""
-    if predictor == "residual":
-        return from_residuals(ratings, users, items)
-    values, covered = np.zeros(len(users)), np.zeros(len(users), bool)
-    everyone = np.arange(ratings.shape[0])
-    partitions, served_by = [Partition(everyone, everyone), *partitions], np.zeros(len(everyone) + 1, int)
-    has_ratings = np.diff(ratings.indptr) > 0
-    for number, partition in enumerate(partitions):
-        served_by[partition.served] = number if has_ratings[partition.members].any() else 0
-    groups = np.split(np.argsort(served_by[users], kind="stable"), np.bincount(served_by[users]).cumsum())
-    for partition, asked in zip(partitions, groups, strict=False):
-        if len(asked):
-            rows = np.where(users[asked] < 0, -1, np.searchsorted(partition.members, users[asked]))
-            answer = as_in_paper(ratings[partition.members], rows, items[asked])
-            values[asked], covered[asked] = answer.values, answer.covered
-    return Predictions(values, covered)
+    """From everyone's ratings and partitions, in memory."""
+    model = PREDICTORS[predictor].fit(lambda work: work(ratings, partitions), partitioning)
+    return model.predict(ratings, partitions, users, items)
 
 
-def as_in_paper(ratings: sparse.csr_array, users: Array, items: Array) -> Predictions:
-    """The user's ratings, weighted by 1 − 1/(1 + LLR), over at least two neighbours; else the item's or all's mean."""
-    sums, weights, counts = _weighted_sums(ratings, users, items, paper=True)
-    item_ratings = np.bincount(ratings.indices, minlength=ratings.shape[1] + 1)
-    item_sums = np.bincount(ratings.indices, ratings.data, ratings.shape[1] + 1)
-    fallback = np.where(item_ratings > 0, item_sums / np.maximum(item_ratings, 1), ratings.data.mean(dtype=float))
-    covered = (counts >= 2) & (weights > 1e-6)  # independent items give zero, but for rounding
-    return Predictions(np.where(covered, sums / np.maximum(weights, 1e-30), fallback[items]), covered)
+def _by_item(ratings: sparse.csr_array, values: Array | None) -> Array:
+    return np.bincount(ratings.indices, values, ratings.shape[1] + 1)
 
 
-def from_residuals(ratings: sparse.csr_array, users: Array, items: Array) -> Predictions:
-    """User and item biases, plus the user's residuals on the items whose residuals best correlate with this one's."""
-    rows, columns, mean = rows_of(ratings.indptr), ratings.indices, ratings.data.mean(dtype=float)
-    user_bias, item_bias = np.zeros(ratings.shape[0] + 1), np.zeros(ratings.shape[1] + 1)  # the last is for −1
-    for _ in range(6):
-        item_bias = _damped_means(columns, ratings.data - mean - user_bias[rows], len(item_bias), ITEM_DAMPING)
-        user_bias = _damped_means(rows, ratings.data - mean - item_bias[columns], len(user_bias), USER_DAMPING)
-    residuals = (ratings.data - mean - user_bias[rows] - item_bias[columns]).astype(np.float32)
-    matrix = sparse.csr_array((residuals, columns, ratings.indptr), ratings.shape)
-    sums, weights, _ = _weighted_sums(matrix, users, items, paper=False)
-    values = mean + user_bias[users] + item_bias[items] + sums / (weights + PULL_TO_BIASES)
-    return Predictions(values.clip(ratings.data.min(), ratings.data.max()), np.ones(len(users), bool))
+def _by_partition(partitioning: Partitioning, ratings: sparse.csr_array, partitions: Array) -> tuple:
+    grouping, ratings = partitioning.grouping(partitions).astype(float), thinned(ratings, LONGEST_HISTORY)
+    rated = sparse.csr_array((np.ones(ratings.nnz), ratings.indices, ratings.indptr), ratings.shape)
+    return grouping @ rated, grouping @ ratings, grouping @ (np.diff(ratings.indptr) > 0)
 
 
-def _damped_means(groups: Array, values: Array, size: int, damping: float) -> Array:
-    return np.bincount(groups, values, size) / (np.bincount(groups, minlength=size) + damping)
+def _weighted_sums(matrix: sparse.csr_array, users: Array, items: Array, counted: tuple[Array, int] | None) -> Array:
+    """[Σ similarity·value, Σ similarity, neighbours] for each pair, over the items that its user has rated.
 
-
-def _weighted_sums(matrix: sparse.csr_array, users: Array, items: Array, paper: bool) -> Array:
-    """[Σ similarity·value, Σ similarity, neighbours] for each pair, over the items that its user has rated."""
+    The paper's similarity needs each item's raters, and all the raters, `counted` over the whole partition.
+    """
+    item_raters, raters = counted or (np.zeros(0, np.int32), 0)
     by_user = thinned(matrix, LONGEST_HISTORY)
     known = np.flatnonzero((users >= 0) & (items >= 0))
     known = known[np.argsort(items[known])]
@@ -103,16 +142,16 @@ def _weighted_sums(matrix: sparse.csr_array, users: Array, items: Array, paper: 
         items[known].astype(np.int32),
         parts(by_user.T.tocsr()),
         parts(by_user),
-        x_log_x(np.count_nonzero(np.diff(by_user.indptr))),
-        paper,
+        item_raters,
+        x_log_x(raters),
     )
     return result
 
 
 @njit(nogil=True, cache=True)
-def _sum_neighbors(users: Array, items: Array, by_item: Csr, by_user: Csr, x_log_x: Array, paper: bool) -> Array:
+def _sum_neighbors(users: Array, items: Array, by_item: Csr, by_user: Csr, item_raters: Array, x_log_x: Array) -> Array:
     (item_offsets, raters, item_values), (user_offsets, rated, user_values) = by_item, by_user
-    result = np.zeros((3, len(users)))
+    result, paper = np.zeros((3, len(users))), len(item_raters) > 0
     moments = np.zeros((len(item_offsets) - 1, 4), np.float32)  # with each other item: users, Σxy, Σx², Σy²
     best = np.empty(NEIGHBORS, np.int64)
     for pair in range(len(users)):
@@ -135,11 +174,8 @@ def _sum_neighbors(users: Array, items: Array, by_item: Csr, by_user: Csr, x_log
             if both == 0 or other == item:
                 continue
             if paper:
-                first, second = (
-                    item_offsets[item + 1] - item_offsets[item],
-                    item_offsets[other + 1] - item_offsets[other],
-                )
-                weights[at] = 1 - 1 / (1 + log_likelihood_ratio(int(both), first, second, x_log_x))
+                ratio = log_likelihood_ratio(int(both), item_raters[item], item_raters[other], x_log_x)
+                weights[at] = 1 - 1 / (1 + ratio)
                 result[2, pair] += 1
             elif xy > 0:
                 weights[at] = (xy / np.sqrt(xx * yy) * (both - 1) / (both - 1 + SHRINKAGE)) ** 2

@@ -1,84 +1,165 @@
-"""Why an item is in a list: its `reason` and its `source`."""
+"""Why an item is in a list: its `reason`, which customers may read, and its `source`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
+from scipy import sparse
 
+from ra_ngcf.core import kernels
 from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.sparse import only, parts, rows_of
+from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.data.user_batch import UserBatch
-from ra_ngcf.features.geography import DENSITIES
 from ra_ngcf.models.base import Models
+from ra_ngcf.models.item_knn import ItemKnn
 from ra_ngcf.models.item_statistics import ItemStatistics
-from ra_ngcf.models.location_clusters import LocationClusters
+from ra_ngcf.models.location_clusters import DAMPING, LocationClusters
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
-from ra_ngcf.ranker.network import Ranker
-from ra_ngcf.ranker.recipe import Candidates
+from ra_ngcf.models.user_knn import UserKnn
+from ra_ngcf.ranker.ranking import Ranking
+
+FEWEST_USERS = 5  # of an item or a location that a reason names, and of an item that it calls popular
+FEWEST_FANS = 3  # in a location, for it to like an item
+POPULAR_SHARE = 0.2  # of the items that anyone likes
+NEAR_VISIT_KM, NEAR_USER_KM = 0.4, 1.5
+SOURCES = pa.array(["new_item", "model", "visits", "location", "popular"])
 
 
 @dataclass(frozen=True)
 class Reason:
+    """Where it is true of [users, k] items, and which of the explainer's `names` follows it there."""
+
     opening: str
-    features: tuple[str, ...]  # that speak for it
-    subject: str | None = None  # which of the candidates' subjects follows the opening
-    names_location: bool = False  # rather than an item
+    holds: Array
+    subjects: Array | int = -1
 
 
-RETURN = "visited before"
-FALLBACK = Reason("popular", ("popularity", "trend"))
-SIMILAR_VISIT = Reason(
-    "because you visited ",
-    ("item_item", "item_item_emphasis", "item_item_level", "closest_item", "ease", "llr", "partition_llr"),
-    subject="similar_visit",
-)
-REASONS = (
-    FALLBACK,
-    SIMILAR_VISIT,
-    Reason("near ", ("nearest_place", *DENSITIES), subject="nearby_visit"),
-    Reason("liked in a place like yours: ", ("similar_locations",), subject="similar_location", names_location=True),
-    Reason("liked where you are", ("own_location",)),
-    Reason("near you", ("home",)),
-)
+@dataclass(frozen=True)
+class Explainer:
+    catalog: ItemCatalog
+    models: Models
+
+    def reasons(self, users: UserBatch, chosen: Ranking, verb: str, barred: sparse.csr_array | None) -> pa.Array:
+        """For each listed item, the first of these that is true."""
+        items, liked = chosen.items, users.emphasis
+        may_be_named = self._nameable[liked.indices]
+        if barred is not None and barred.nnz and liked.nnz:
+            may_be_named &= barred[rows_of(liked.indptr), liked.indices] == 0
+        visits, related = only(liked, may_be_named), self.models[ItemKnn].related
+        unweighted = sparse.csr_array((np.ones_like(visits.data), visits.indices, visits.indptr), visits.shape)
+        similar = kernels.product_at(unweighted, related, items).sources
+        similar[(self._chains[similar] == self._chains[items]) & (self._chains[items] >= 0)] = -1
+        same_kind = kernels.closest_of_a_kind(parts(visits), self._kinds, self._chains, items)
+        reasons = [
+            Reason(f"{verb} before", chosen.is_return),
+            Reason(f"because you {verb} ", similar >= 0, similar),
+            Reason(f"because you {verb} ", same_kind >= 0, same_kind),
+            *self._of_places(users, visits, items),
+            Reason(f"often goes with what you {verb}", kernels.product_at(liked, related, items).sums > 0),
+            Reason(
+                "liked by people with your taste", kernels.values_at(self.models[UserKnn].votes(users)[0], items) > 0
+            ),
+            *self._of_locations(users, items),
+            Reason("popular", self._popular[items]),
+            Reason("something new to try", np.ones(items.shape, bool)),
+        ]
+        choice, subjects = np.zeros((2, *items.shape), np.int64)
+        for number, reason in reversed(list(enumerate(reasons))):
+            np.copyto(choice, number, where=reason.holds)
+            np.copyto(subjects, reason.subjects, where=reason.holds)
+        openings = pa.array([reason.opening for reason in reasons]).take(choice[items >= 0])
+        return compute.binary_join_element_wise(openings, self._names.take(subjects[items >= 0] % len(self._names)), "")
+
+    def sources(self, users: UserBatch, rows: Array, items: Array) -> pa.Array:
+        """What there was to go by for each user and item: the first of SOURCES that holds."""
+        holds = [
+            self.models[ItemStatistics].popularity[items] == 0,
+            (self.models[RaNgcf].knows(users) & users.warm)[rows],
+            users.warm[rows],
+            self.models[LocationClusters].placed(users)[rows],
+            np.ones(len(rows), bool),
+        ]
+        return SOURCES.take(np.argmax(holds, axis=0))
+
+    def _of_places(self, users: UserBatch, visits: sparse.csr_array, items: Array) -> list[Reason]:
+        catalog = self.catalog
+        if not catalog.has_places:
+            return []
+        places = parts(only(visits, catalog.located[visits.indices]))
+        found, nearest = kernels.nearness(places, catalog.finite_positions, items, np.ones(3, np.float32))
+        is_namesake = (self._chains[nearest] == self._chains[items]) & (self._chains[items] >= 0)
+        from_user = np.linalg.norm(catalog.positions[items] - users.homes[:, None], axis=-1)
+        return [
+            Reason("near ", (found[0] <= NEAR_VISIT_KM**2) & ~is_namesake, nearest),
+            Reason("near you", from_user <= NEAR_USER_KM),
+        ]
+
+    def _of_locations(self, users: UserBatch, items: Array) -> list[Reason]:
+        locations = self.models[LocationClusters]
+        alike = locations.alike(users)
+        own_names = self._location_names[locations.locations(users)][rows_of(alike.indptr)]
+        theirs = self._location_names[alike.indices]
+        elsewhere = kernels.product_at(
+            only(alike, (theirs >= 0) & (theirs != own_names)), self._liked_in, items
+        ).sources
+        return [
+            Reason("liked where you are", kernels.product_at(locations.own(users), self._liked_in, items).sums > 0),
+            Reason("liked in a place like yours: ", elsewhere >= 0, len(self.catalog) + elsewhere),
+        ]
+
+    @cached_property
+    def _names(self) -> pa.Array:
+        """The items', the locations', and last an empty one."""
+        return pa.concat_arrays([self.catalog.names, self.models[LocationClusters].names, pa.array([""])])
+
+    @cached_property
+    def _item_users(self) -> Array:
+        return np.expm1(self.models[ItemStatistics].popularity).round()
+
+    @cached_property
+    def _nameable(self) -> Array:
+        catalog = self.catalog
+        return _are_names(catalog.names, catalog.ids) & (self._item_users >= FEWEST_USERS) & ~catalog.private
+
+    @cached_property
+    def _popular(self) -> Array:
+        users = self._item_users
+        return users >= max(FEWEST_USERS, np.quantile(users[users > 0], 1 - POPULAR_SHARE) if users.any() else 0)
+
+    @cached_property
+    def _chains(self) -> Array:
+        """[items] of a number for each name that several have, else −1."""
+        chains = self.catalog.attributes["chain"]
+        return np.where(np.diff(chains.indptr) > 0, np.append(chains.indices, -1)[chains.indptr[:-1]], -1)
+
+    @cached_property
+    def _kinds(self) -> tuple[Array, Array, Array]:
+        """[items, categories and brands], but for those that most items have."""
+        kinds = sparse.hstack([self.catalog.attributes[group] for group in ("category", "brand")], format="csr")
+        return parts(only(kinds, (kinds.sum(axis=0) <= len(self.catalog) / 2)[kinds.indices]))
+
+    @cached_property
+    def _location_names(self) -> Array:
+        """[locations + 1] of a number for each name that may be shown, else −1."""
+        locations = self.models[LocationClusters]
+        may_be_shown = _are_names(locations.names, locations.ids) & (locations.clusters[:, 1] >= FEWEST_USERS)
+        codes = locations.names.dictionary_encode().indices.fill_null(-1).to_numpy()
+        return np.append(np.where(may_be_shown, codes, -1), -1)
+
+    @cached_property
+    def _liked_in(self) -> sparse.csr_array:
+        locations = self.models[LocationClusters]
+        shares = locations.favourites
+        fans = shares.data * (locations.clusters[rows_of(shares.indptr), 1] + DAMPING)
+        return only(shares, fans.round() >= FEWEST_FANS)
 
 
-def reasons(users: UserBatch, models: Models, ranker: Ranker, found: Candidates, rows: Array, slots: Array) -> pa.Array:
-    """For the candidates at [rows, slots]: of the reasons that have evidence, the one that raised the score most."""
-    values = found.features[:, rows, slots]
-    lifts = ranker.lifts(values, users.warm[rows])
-    lifts[values <= 0] = np.minimum(lifts[values <= 0], 0)  # a reason must be true, not only helpful
-    lift_of = dict(zip(ranker.features, lifts, strict=True))
-
-    def subjects(reason: Reason) -> Array:
-        return (
-            found.subjects[reason.subject][rows, slots] if reason.subject in found.subjects else np.full(len(rows), -1)
-        )
-
-    def strength(reason: Reason) -> Array:
-        lift = sum((lift_of[name] for name in reason.features if name in lift_of), np.zeros(len(rows)))
-        if reason.subject:
-            return np.where(subjects(reason) >= 0, lift, -np.inf)
-        outdone = subjects(SIMILAR_VISIT) >= 0  # a reason that names something says more
-        return np.where(~outdone & ((lift > 0) | (reason is FALLBACK)), lift, -np.inf)
-
-    def named(reason: Reason, chosen: Array) -> pa.Array:
-        owner = models[LocationClusters] if reason.names_location else users.catalog
-        at = pa.array(subjects(reason), mask=~chosen)
-        return compute.coalesce(owner.names.take(at), owner.ids.take(at))
-
-    choice = np.argmax([strength(reason) for reason in REASONS], axis=0)
-    endings = [named(reason, choice == number) for number, reason in enumerate(REASONS) if reason.subject]
-    openings = pa.array([reason.opening for reason in REASONS]).take(choice)
-    return compute.binary_join_element_wise(openings, compute.coalesce(*endings, ""), "")
-
-
-def sources(users: UserBatch, models: Models, rows: Array, items: Array) -> pa.Array:
-    """What there was to go by for each user and item: the first of these that holds."""
-    holds = {
-        "new_item": models[ItemStatistics].popularity[items] == 0,
-        "model": (models[RaNgcf].knows(users) & users.warm)[rows],
-        "visits": users.warm[rows],
-        "location": models[LocationClusters].placed(users)[rows],
-        "popular": np.ones(len(rows), bool),
-    }
-    return pa.array(list(holds)).take(np.argmax(list(holds.values()), axis=0))
+def _are_names(names: pa.Array, ids: pa.Array) -> Array:
+    """Rather than an id again, a number, coordinates or a hash."""
+    has_word = compute.match_substring_regex(names, r"\p{L}{2}")
+    is_hash = compute.match_substring_regex(names, r"^(?i)[0-9a-f-]{16,}$")
+    is_name = compute.and_(compute.and_not(has_word, is_hash), compute.not_equal(names, ids))
+    return is_name.fill_null(False).to_numpy(zero_copy_only=False)

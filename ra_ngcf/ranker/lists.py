@@ -1,39 +1,38 @@
 """Users in, lists out. Evaluation, the nightly job and live lists all come through here."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute
+from scipy import sparse
 
 from ra_ngcf.config.settings import Scoring
+from ra_ngcf.core import kernels
 from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.sparse import from_lists, only, parts
 from ra_ngcf.core.top_k import ItemFilter
 from ra_ngcf.data.histories import Histories
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.data.user_batch import HistoryWeighting, UserBatch
 from ra_ngcf.models.base import Models
-from ra_ngcf.ranker import explanations
+from ra_ngcf.models.item_trends import ItemTrends
+from ra_ngcf.ranker.caps import Caps
+from ra_ngcf.ranker.explanations import Explainer
+from ra_ngcf.ranker.near import Surroundings
 from ra_ngcf.ranker.network import Ranker
+from ra_ngcf.ranker.ranking import Ranking, log_softmax
 from ra_ngcf.ranker.recipe import Candidates, Recipe
 from ra_ngcf.retrieval import filters
+from ra_ngcf.retrieval.graph import GraphTop
 
 USERS_A_BATCH = 512
-
-
-@dataclass(frozen=True)
-class Ranking:
-    candidates: Candidates
-    scores: Array  # [users, candidates], −inf for padding
-
-    def slots(self, k: int) -> Array:
-        """[users, k] places among the candidates, best first. They are in item order, so ties are too."""
-        return np.argsort(-self.scores, axis=1, kind="stable")[:, :k]
-
-    def top(self, k: int) -> Array:
-        """[users, k] of items, padded with −1 where the filters leave fewer."""
-        return np.take_along_axis(self.candidates.items, self.slots(k), axis=1)
+SHORT_LIST = 50  # up to here a list's candidates do not depend on its length
+NEW_CANDIDATES = 20  # beyond a list's `new_item_slots`
+SUITS_KM = 30  # a new item suits nobody whose home and visits are all farther
+CLOSED_AT_ONCE = 20_000_000  # users × items, in the search for what caps still allow
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,24 @@ class Head:
     recipe: Recipe
     ranker: Ranker
 
-    def rank(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Ranking:
-        candidates = self.recipe.candidates(users, models, item_filter, k)
+    def rank(
+        self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int, more: Sequence[Array] = ()
+    ) -> Ranking:
+        return self.scored(users, self.recipe.candidates(users, models, item_filter, k, more))
+
+    def scored(self, users: UserBatch, candidates: Candidates) -> Ranking:
         scores = self.ranker.scores(candidates.features, users.warm)
         scores[candidates.items < 0] = -np.inf
-        return Ranking(candidates, scores)
+        return Ranking(candidates.items, scores, np.zeros(scores.shape, bool))
+
+
+@dataclass(frozen=True)
+class Request:
+    """One list, for a batch of users."""
+
+    settings: Scoring
+    barred: sparse.csr_array | None = None  # [users, items] that are excluded, or resting
+    is_near: bool = False  # for where its one user stands
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,7 @@ class Bundle:
     new_items: Head  # scores the items that a user has not visited, against each other
     returns: Head  # scores their own items, as the log odds of a return against anything new
     liked_from: float | None  # the lowest rating that is a positive
+    _caps: dict[Any, Caps] = field(default_factory=dict, init=False, repr=False)
 
     def for_catalog(self, catalog: ItemCatalog) -> "Bundle":
         """With the items as they are today."""
@@ -78,45 +91,99 @@ class Bundle:
         for start in range(0, len(histories), USERS_A_BATCH):
             yield self.batch(histories.take(slice(start, start + USERS_A_BATCH)))
 
-    def rank(self, users: UserBatch, settings: Scoring) -> Ranking:
-        """New items; or the user's own; or both together, which are scored by their log chance of being visited."""
-        k, reach = settings.k, settings.max_distance_km
-        if settings.only_seen:
-            return self.returns.rank(users, self.models, filters.revisits(users, reach), k)
-        new = self.new_items.rank(users, self.models, filters.unseen(users, reach), k)
-        return new if settings.exclude_seen else self.with_returns(users, new, settings)
-
-    def with_returns(self, users: UserBatch, new: Ranking, settings: Scoring) -> Ranking:
-        """The user's own items follow the new ones among the candidates, and have no features there."""
-        own = self.returns.rank(users, self.models, filters.revisits(users, settings.max_distance_km), settings.k)
-        scores = _log_softmax(np.hstack([_log_softmax(new.scores), own.scores]))
-        items = np.hstack([new.candidates.items, own.candidates.items])
-        return Ranking(replace(new.candidates, items=items), scores)
-
-    def recommend(self, users: UserBatch, settings: Scoring) -> pa.Table:
-        """`user_id, rank, item_id, score, source, reason`."""
-        ranking = self.rank(users, settings)
-        rows, places = np.nonzero(ranking.top(settings.k) >= 0)
-        slots = ranking.slots(settings.k)[rows, places]
-        items = ranking.candidates.items[rows, slots]
-        reasons = pa.repeat(explanations.RETURN, len(rows))
-        if not settings.only_seen:
-            is_new = slots < ranking.candidates.features.shape[2]
-            ranker = self.new_items.ranker
-            of_new = explanations.reasons(users, self.models, ranker, ranking.candidates, rows[is_new], slots[is_new])
-            reasons = compute.replace_with_mask(reasons, pa.array(is_new), of_new)
+    def recommend(self, users: UserBatch, request: Request) -> pa.Table:
+        """`user_id, rank, item_id, score, source, reason`, and the `item_index`."""
+        chosen = self.listed(users, request)
+        rows, places = np.nonzero(chosen.items >= 0)
+        items = chosen.items[rows, places]
         return pa.table(
             {
                 "user_id": users.histories.table["user_id"].take(rows),
                 "rank": (places + 1).astype(np.int32),
                 "item_id": self.catalog.ids.take(items),
-                "score": ranking.scores[rows, slots].astype(np.float64),
-                "source": explanations.sources(users, self.models, rows, items),
-                "reason": reasons,
+                "score": chosen.scores[rows, places].astype(np.float64),
+                "source": self.explainer.sources(users, rows, items),
+                "reason": self.explainer.reasons(users, chosen, request.settings.verb, request.barred),
+                "item_index": items,
             }
         )
 
+    def listed(self, users: UserBatch, request: Request) -> Ranking:
+        """[users, k], best first. Where the caps leave a list short, more is sought among what they allow."""
+        settings, caps, ranking = request.settings, self.caps(request.settings), self.rank(users, request)
 
-def _log_softmax(scores: Array) -> Array:
-    """Along each row. One that is all −inf stays so."""
-    return scores - np.nan_to_num(np.logaddexp.reduce(scores, axis=1, keepdims=True), neginf=0)
+        def chosen(strict: bool) -> Ranking:
+            kept_for = self._new_and_suited(users, ranking) if settings.new_item_slots else ranking.is_return
+            return ranking.at(caps.choose(ranking, settings.k, kept_for, settings.new_item_slots, strict))
+
+        found, is_exhausted = chosen(strict=True), np.zeros(len(users), bool)
+        while True:
+            sizes = (found.items >= 0).sum(axis=1)
+            is_capped = (sizes < settings.k) & (sizes < (ranking.items >= 0).sum(axis=1))
+            if not len(short := np.flatnonzero(is_capped & ~is_exhausted)[: 1 + CLOSED_AT_ONCE // len(self.catalog)]):
+                return chosen(strict=False) if is_capped.any() else found
+            tried = ranking.items[short]
+            barred = caps.closed(found[short]) + from_lists(tried, np.ones(tried.shape), len(self.catalog))
+            barred = barred if request.barred is None else barred + request.barred[short]
+            more = self.rank(users.take(short), replace(request, barred=barred))
+            is_exhausted[short] = (more.items < 0).all(axis=1)
+            ranking = ranking.followed_by(short, more)
+            found = chosen(strict=True)
+
+    def rank(self, users: UserBatch, request: Request) -> Ranking:
+        """New items; or the user's own; or both together, which are scored by their log chance of being visited."""
+        settings = request.settings
+        item_filter = filters.of_list(users, settings, request.barred, own=settings.only_seen)
+        around = Surroundings.of(users, item_filter, settings.k) if request.is_near else None
+        if settings.only_seen:
+            ranking = self._own(users, request)
+        else:
+            ranking = self._new(users, request, item_filter, around)
+            ranking = ranking if settings.exclude_seen else self.with_returns(users, ranking, request)
+        return around.weighed(ranking, self.models) if around else ranking
+
+    def with_returns(self, users: UserBatch, new: Ranking, request: Request) -> Ranking:
+        both = replace(new, scores=log_softmax(new.scores)).beside(self._own(users, request))
+        return replace(both, scores=log_softmax(both.scores))
+
+    def caps(self, settings: Scoring) -> Caps:
+        if (key := tuple(settings.max_per.items())) not in self._caps:
+            self._caps[key] = Caps.of(self.catalog, settings)
+        return self._caps[key]
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.catalog, self.models)
+
+    def _own(self, users: UserBatch, request: Request) -> Ranking:
+        item_filter = filters.of_list(users, request.settings, request.barred, own=True)
+        own = self.returns.rank(users, self.models, item_filter, request.settings.k)
+        return replace(own, is_return=own.items >= 0)
+
+    def _new(self, users: UserBatch, request: Request, item_filter: ItemFilter, around: Surroundings | None) -> Ranking:
+        """Lists that allow the same items share one ranking."""
+        settings, more = request.settings, []
+        if around:
+            return self.new_items.scored(
+                users, self.new_items.recipe.described(users, self.models, [around.nearest[None]])
+            )
+        key = settings.eligible, settings.max_distance_km, settings.new_item_slots, max(settings.k, SHORT_LIST)
+        if request.barred is None and key in users.memo:
+            return users.memo[key]
+        if settings.new_item_slots:
+            source = GraphTop(settings.new_item_slots + NEW_CANDIDATES)
+            more.append(source.candidates(users, self.models, item_filter.only(self.models[ItemTrends].is_new), 0))
+        ranking = self.new_items.rank(users, self.models, item_filter, max(settings.k, SHORT_LIST), more)
+        if request.barred is None:
+            users.memo[key] = ranking
+        return ranking
+
+    def _new_and_suited(self, users: UserBatch, ranking: Ranking) -> Array:
+        catalog = self.catalog
+        places = only(users.liked, catalog.located[users.liked.indices])
+        squared_km = kernels.nearness(parts(places), catalog.finite_positions, ranking.items, np.ones(3, np.float32))[
+            0
+        ][0]
+        from_home = np.linalg.norm(catalog.positions[ranking.items] - users.homes[:, None], axis=-1)
+        is_far = (from_home > SUITS_KM) & (squared_km > SUITS_KM**2)
+        return self.models[ItemTrends].is_new[ranking.items] & ~is_far & ~ranking.is_return

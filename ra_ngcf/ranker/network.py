@@ -9,7 +9,7 @@ import numpy as np
 from ra_ngcf.core.arrays import Array, perceptron
 
 # Where fitting starts, and all there is when held-out rows are too few to improve on it.
-PRIOR = {"graph": 0.5, "item_item": 0.3, "llr": 0.1, "nearest_place": 0.1, "popularity": 0.1}
+PRIOR = {"graph": 0.5, "item_item": 0.3, "related": 0.1, "nearest_place": 0.1, "popularity": 0.1}
 # Of a return against something new: the user's odds of returning, shared out by their recent visits.
 RETURN_PRIOR = {"return_odds": 1.0, "share_120": 1.0}
 # For users with no visit, of whom held-out rows seldom have any.
@@ -37,12 +37,9 @@ class Ranker:
     def scores(self, features: Array, warm: Array) -> Array:
         """[features, users, candidates] → [users, candidates]."""
         scores = forward(features.reshape(len(features), -1).T, self.weights).reshape(features.shape[1:])
-        scores[~warm] = np.tensordot(self.cold_start, features[:, ~warm], 1)
+        if not warm.all():
+            scores[~warm] = np.tensordot(self.cold_start, features[:, ~warm], 1)
         return scores
-
-    def lifts(self, features: Array, warm: Array) -> Array:
-        """[features, rows] → about how far each feature raised each row's score."""
-        return features * np.where(warm, self.slopes[:, None], self.cold_start[:, None])
 
 
 def forward(features: Any, weights: list[Any]) -> Any:

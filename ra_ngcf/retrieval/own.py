@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from scipy import sparse
-
 from ra_ngcf.core.arrays import Array
-from ra_ngcf.core.top_k import Found, ItemFilter, best_of_product
+from ra_ngcf.core.top_k import Found, ItemFilter, best_of_rows
 from ra_ngcf.data.user_batch import UserBatch
 from ra_ngcf.models.base import Models
 from ra_ngcf.retrieval.base import CandidateSource
@@ -21,7 +19,7 @@ class OwnFavourites(CandidateSource):
 
     def top(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Found:
         weights = users.histories.matrix(users.faded_visits(self.half_life_days), users.histories.positive)
-        return best_of_product(sparse.eye_array(len(users), format="csr"), weights, item_filter, size)
+        return best_of_rows(weights, size, item_filter)
 
     def candidates(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Array:
         return self.top(users, models, item_filter, max(self.count, k))[0]

@@ -38,7 +38,7 @@ class PopularNearby(CandidateSource):
         return best_of_tiles(lambda items: left @ right[items].T, np.zeros(len(catalog)), item_filter, size)
 
     def applies(self, models: Models, catalog: ItemCatalog) -> bool:
-        return bool(catalog.located.any())
+        return catalog.has_places
 
 
 def best_by(scores: Array, item_filter: ItemFilter, size: int) -> Found:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ra_ngcf.core.top_k import Found, ItemFilter, best_of_product
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.data.user_batch import UserBatch
@@ -24,7 +22,7 @@ class RecentlyPopular(CandidateSource):
         return best_by(models[ItemTrends].recent_users[:, HALF_LIVES.index(30)], item_filter, size)
 
     def applies(self, models: Models, catalog: ItemCatalog) -> bool:
-        return ItemTrends in models and bool(np.isfinite(models[ItemTrends].idle_days).any())
+        return ItemTrends in models and models[ItemTrends].has_times
 
 
 @dataclass(frozen=True)

@@ -1,43 +1,34 @@
-"""Work on a Spark session: an attempt's tables as DataFrames, and array tasks on the executors."""
+"""Work on a Spark session: writing a table, jobs side by side, and Arrow functions over rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from ra_ngcf.lake import storage
-from ra_ngcf.lake.folder import Folder, files_of
-from ra_ngcf.lake.schemas import SCHEMAS
+from ra_ngcf.lake.folder import Folder
 
 Task = TypeVar("Task")
 
 
-def read(spark: SparkSession, folder: Folder, table: str) -> DataFrame:
-    """A table that this attempt has just written, and whose files are therefore all in it."""
-    return spark.read.schema(from_arrow_schema(SCHEMAS[table])).parquet(storage.for_spark(str(folder / table), True))
+def write(rows: DataFrame, folder: Folder, table: str) -> None:
+    """An attempt's own table. Spark's tasks write the files, and delta-rs commits them: Spark can lose a commit."""
 
+    def save(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        task = TaskContext.get()
+        folder.write_part(table, f"part-{task and task.partitionId():05}", map(pa.table, batches))
+        yield pa.record_batch({"files": [1]})
 
-def write(folder: Folder, tables: dict[str, DataFrame]) -> None:
-    """Write an attempt's own tables, side by side. Spark never commits to a shared one: it can lose a commit."""
-
-    def save(table: str) -> None:
-        columns = [F.col(field.name).cast(field.dataType) for field in from_arrow_schema(SCHEMAS[table])]
-        tables[table].select(columns).write.format("delta").save(storage.for_spark((folder / table).location))
-        committed = set(files_of(folder.delta(table)))
-        present = committed & {file.base_name for file in (folder / table).children()}
-        (folder / table).check_whole(len(present), len(committed))
-
-    together(*(partial(save, table) for table in tables))
+    folder.commit_parts(table, len(rows.mapInArrow(save, "files long").collect()))
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:
     """Run Spark jobs side by side, so that one is planned while another runs."""
-    threads = ThreadPoolExecutor(len(jobs))
+    threads = ThreadPoolExecutor(len(jobs) or 1)
     started = [threads.submit(job) for job in jobs]
     threads.shutdown(wait=False)  # so that Ctrl-C need not wait for them
     wait(started)
@@ -56,11 +47,6 @@ def fan_out(
                     yield from rows.select(schema.names).cast(schema).to_batches(2**16)
 
     return spark.range(len(tasks), numPartitions=max(1, len(tasks))).mapInArrow(run, from_arrow_schema(schema))
-
-
-def on_executors(spark: SparkSession, work: Callable[[Task], Any], tasks: Sequence[Task]) -> list[Any]:
-    """What `work` returns, with one Spark task for each of `tasks`."""
-    return spark.sparkContext.parallelize(tasks, len(tasks)).map(work).collect()
 
 
 def mapped(column: Column, work: Callable[[pa.Array], pa.Array], kind: str) -> Column:

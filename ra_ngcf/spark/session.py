@@ -25,7 +25,7 @@ from ra_ngcf.spark import watchdog
 
 EMBEDDED = "local[*]"
 HADOOP = "spark.hadoop."
-SMALL_BYTES = 2**21  # of interactions. Below it the JVM's optimising compiler takes more time than it saves.
+SMALL_BYTES = 2**25  # of interactions, unpacked. Below it the JVM's optimising compiler takes more time than it saves.
 LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 # Results depend on these, so they win over the cluster's own settings.
 AT_START = {
@@ -39,13 +39,10 @@ REQUIRED = AT_START | {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.caseSensitive": "false",
-    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.databricks.delta.properties.defaults.enableDeletionVectors": "false",
 }
 TUNED = {
     "spark.kryoserializer.buffer.max": "1g",
     "spark.databricks.delta.snapshotPartitions": "1",
-    "spark.databricks.delta.stats.collect": "false",
     "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over the parsers, and of no use to these joins
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",  # much code to compile, for few groups only
@@ -117,7 +114,7 @@ def _start(config: Config) -> SparkSession:
 def _start_jvm(config: Config) -> None:
     options = f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()} -XX:+UseParallelGC"
     system, path = storage.locate(config.interactions.path)
-    if (file := system.get_file_info(path)).is_file and file.size < SMALL_BYTES:
+    if (file := system.get_file_info(path)).is_file and file.size * (1 if file.extension == "csv" else 8) < SMALL_BYTES:
         options += " -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
     master = config.spark.conf.get("spark.master", config.spark.master or EMBEDDED)
     if master.startswith("local"):
@@ -143,7 +140,7 @@ def _relay_errors(pipe: int) -> None:
 
 
 def _locations(config: Config) -> list[str]:
-    return [config.lake, *config.input_paths(), *([config.scoring.users.path] if config.scoring.users else [])]
+    return [config.lake, *config.input_paths(), *(source.path for source in config.rule_sources.values())]
 
 
 def _refuse_unshared_paths(config: Config, master: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from pyarrow.dataset import field
 from pyspark import TaskContext
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from ra_ngcf.core.arrays import index_in
@@ -30,6 +30,11 @@ class UserRange:
     listed: pa.Table  # the user file's `location_id`, `latitude`, `longitude` and `place_name`
 
 
+def user_key() -> Column:
+    """A hash of the id, from 0 to 2^63. It orders users at random, so a range of keys is a fair sample."""
+    return F.shiftrightunsigned(F.xxhash64("user_id"), 1).alias("user_key")
+
+
 def by_user(
     visits: DataFrame, listed: DataFrame | None, size: int, item_side: Side, work: Callable[[UserRange, Side], Any]
 ) -> list[Any]:
@@ -39,20 +44,23 @@ def by_user(
     def as_json(user_range: UserRange) -> pa.Table:
         return pa.table({"found": [json.dumps(work(user_range, shipped.value))]})
 
-    rows = visits.select(VISIT_COLUMNS)
-    rows = rows if listed is None else rows.unionByName(listed, allowMissingColumns=True)
+    rows = with_listed(visits, listed)
     try:
         return [json.loads(row.found) for row in map_user_ranges(rows, size, as_json, "found string").collect()]
     finally:
         shipped.destroy()
 
 
+def with_listed(visits: DataFrame, listed: DataFrame | None) -> DataFrame:
+    rows = visits.select(VISIT_COLUMNS)
+    return rows if listed is None else rows.unionByName(listed, allowMissingColumns=True)
+
+
 def map_user_ranges(rows: DataFrame, size: int, work: Callable[[UserRange], pa.Table], schema: str) -> DataFrame:
     """The rows that `work` returns for each range."""
     cores = rows.sparkSession.sparkContext.defaultParallelism
     width = cores * math.ceil(size / cores / ROWS_A_TASK)
-    # A hash of the id, from 0 to 2^63. It orders users at random, so a range of keys is a fair sample.
-    rows = rows.withColumn("user_key", F.shiftrightunsigned(F.xxhash64("user_id"), 1))
+    rows = rows.select("*", user_key())
     task = F.shiftright(F.shiftright("user_key", 32) * width, 31).cast("int")
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

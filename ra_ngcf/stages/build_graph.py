@@ -1,6 +1,5 @@
 """`build-graph`: the user's files → regions, edge lists and the location-item matrix."""
 
-from collections import Counter
 from datetime import date
 from functools import partial
 from typing import Any
@@ -9,24 +8,26 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 from pyarrow.dataset import field
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
 from ra_ngcf.data import dates
+from ra_ngcf.data.items import facet_rows
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography import homes, regions
-from ra_ngcf.geography.matrix import location_item_matrix
+from ra_ngcf.geography.matrix import write_matrices
 from ra_ngcf.geography.placing import Placer
 from ra_ngcf.ingest import edges, facts, pairs, splits
-from ra_ngcf.ingest.inputs import Inputs, read_inputs
+from ra_ngcf.ingest.inputs import Inputs, persisted, read_inputs
 from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Build
-from ra_ngcf.lake.schemas import FULL, HOLDOUT, SPLITS, VIEWS, location_item_table
+from ra_ngcf.lake.schemas import FULL, HOLDOUT, SPLITS, VIEWS
 from ra_ngcf.spark import frames
-from ra_ngcf.spark.user_ranges import UserRange, by_user
+from ra_ngcf.spark.executors import SparkExecutors
+from ra_ngcf.spark.user_ranges import UserRange, by_user, map_user_ranges, with_listed
 from ra_ngcf.stages import summaries
 
 ITEM_SIDE = ("item_id", "item_key", "listed", *homes.PLACE)
@@ -52,8 +53,9 @@ def build_graph(config: Config, day: date | None = None) -> Entry[Build]:
             train_points = pairs.train_points(visits, kind, inputs.size, config.seed)
             by_view[HOLDOUT] = _items(visits, placer, config, train_points)
         item_side = {view: own.select(ITEM_SIDE) for view, own in by_view.items()}
-        ranges = by_user(
-            visits, listed, inputs.size, item_side, partial(_write_user_range, config, kind, inputs.timed, folder)
+        write_range = partial(_write_user_range, config, kind, inputs.timed, folder)
+        ranges, region_rows = frames.together(
+            partial(by_user, visits, listed, inputs.size, item_side, write_range), partial(placer.regions, items)
         )
         found = facts.of_build(
             ranges,
@@ -69,18 +71,19 @@ def build_graph(config: Config, day: date | None = None) -> Entry[Build]:
         for table in ("user_item_edges", "histories"):
             folder.commit_parts(table, len(ranges))
         _write_items(folder, items)
+        folder.append("regions", region_rows)
+        folder.append("item_facets", facet_rows({facet: items[facet] for facet in config.facets}))
         if inputs.visits_have_points:
             _write_items(folder / HOLDOUT, by_view[HOLDOUT])
         advance("wrote the edge lists")
 
-        histories, indexed = frames.read(spark, folder, "histories"), frames.read(spark, folder, "items")
-        matrices = {
-            location_item_table(view): location_item_matrix(
-                histories.where(F.col("view") == view), indexed, found.mean_rating[view], found.users[view]
-            )
-            for view in VIEWS
-        }
-        frames.write(folder, matrices | {"rejected_rows": inputs.rejected})
+        has_rejected = any(tally.rejected or tally.guests for tally in inputs.tallies.values())
+        frames.together(
+            partial(write_matrices, folder, found, SparkExecutors(spark)),
+            partial(frames.write, inputs.rejected, folder, "rejected_rows")
+            if has_rejected
+            else partial(folder.create, "rejected_rows"),
+        )
         advance("wrote the location-item matrix")
     entry = catalog.add(found, folder, build_id)
     summaries.build(entry, config)
@@ -117,25 +120,22 @@ def _filtered(inputs: Inputs, placer: Placer, config: Config) -> tuple[DataFrame
     settings = config.filter
     visits, listed = pairs.dense_core(inputs.visits, settings), placer.users()
     if settings.min_location_users > 1:
-        ranges = by_user(visits, listed, inputs.size, placer.items(visits).select(ITEM_SIDE), _locations)
-        residents = Counter(location for homes_of in ranges for location in homes_of.values())
-        kept = [
-            user for homes_of in ranges for user, at in homes_of.items() if residents[at] >= settings.min_location_users
-        ]
-        crowded = visits.sparkSession.createDataFrame(pa.table({"user_id": pa.array(kept, pa.string())}))
+        locate = partial(_locations, items=placer.items(visits).select(ITEM_SIDE))
+        users = map_user_ranges(with_listed(visits, listed), inputs.size, locate, "user_id string, location_id string")
+        users = users.withColumn("residents", F.count("*").over(Window.partitionBy("location_id")))
+        crowded = persisted(users.where(F.col("residents") >= settings.min_location_users), inputs.held)
         visits = visits.join(crowded, "user_id", "left_semi")
     if listed is not None and max(settings.min_user_items, settings.min_location_users) > 1:
         listed = listed.join(visits, "user_id", "left_semi")
     return visits, listed
 
 
-def _locations(user_range: UserRange, items: pa.Table) -> dict[str, str]:
+def _locations(user_range: UserRange, items: pa.Table) -> pa.Table:
     """Of the users who have one, and a visit."""
     users = homes.histories(
         user_range.users, user_range.listed, edges.collapse(user_range.visits, items["item_id"]), items, FULL
     )
-    users = users.filter(field("location_id").is_valid() & (field("size") > 0))
-    return dict(zip(users["user_id"].to_pylist(), users["location_id"].to_pylist(), strict=True))
+    return users.filter(field("location_id").is_valid() & (field("size") > 0)).select(["user_id", "location_id"])
 
 
 def _items(visits: DataFrame, placer: Placer, config: Config, points: DataFrame | None = None) -> pa.Table:

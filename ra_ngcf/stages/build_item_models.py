@@ -1,47 +1,30 @@
-"""`build-item-models`: cluster the locations, then fit every model of the pipeline but the graph model.
-
-The executors read the build and write their own files, so nothing passes through the driver.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+"""`build-item-models`: cluster the locations, then fit every model of the pipeline but the graph model."""
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.dataset import field
 
 from ra_ngcf import bundles, pipeline
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
+from ra_ngcf.core.executors import Executors
 from ra_ngcf.lake import state
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Catalog, Entry
-from ra_ngcf.lake.folder import Folder, new_id
+from ra_ngcf.lake.folder import new_id
 from ra_ngcf.lake.records import Build, ItemModels, Training
-from ra_ngcf.lake.schemas import FULL, HOLDOUT, VIEWS
-from ra_ngcf.models import ratings
-from ra_ngcf.models.base import Shard, TrainingData
-from ra_ngcf.models.location_clusters import cluster_locations
+from ra_ngcf.lake.schemas import FULL, HOLDOUT, TEST, VALIDATION, VIEWS
+from ra_ngcf.models import rating_jobs
+from ra_ngcf.models.base import TrainingData
+from ra_ngcf.models.fitting import fit_models
+from ra_ngcf.models.locations import Locations
 
-PAIRS_A_TASK = 5_000_000
 
+def spark_executors(config: Config) -> Executors:
+    from ra_ngcf.spark.executors import SparkExecutors
+    from ra_ngcf.spark.session import session
 
-@dataclass(frozen=True)
-class Executors:
-    map: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-    cores: int
-
-    @classmethod
-    def of_spark(cls, config: Config) -> "Executors":
-        from ra_ngcf.spark.frames import on_executors
-        from ra_ngcf.spark.session import session
-
-        spark = session(config)
-        return cls(partial(on_executors, spark), spark.sparkContext.defaultParallelism)
-
-    @classmethod
-    def in_process(cls) -> "Executors":
-        return cls(lambda work, tasks: list(map(work, tasks)), 1)
+    return SparkExecutors(session(config))
 
 
 def build_item_models(config: Config, build_id: str | None = None, model_id: str | None = None) -> Entry[ItemModels]:
@@ -53,11 +36,11 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
         build = catalog.latest(Build, build_id)
         trainings = catalog.all(Training, build.build_id)
         model_id = trainings[-1].model_id if trainings else new_id()
-    entry = fit_item_models(catalog, build, model_id, config, Executors.of_spark(config))
+    entry = fit_item_models(catalog, build, model_id, config, spark_executors(config))
     users = sorted(entry.facts.cluster_users, reverse=True)
     described = f"{len(users)}, the largest with {users[0] / sum(users):.0%} of the located users" if users else "none"
     lines = {"location clusters": described, "written to": entry.folder}
-    console.facts(f"ModelEntries item-item models for {model_id}", lines)
+    console.facts(f"Fitted item-item models for {model_id}", lines)
     return entry
 
 
@@ -65,51 +48,24 @@ def fit_item_models(
     catalog: Catalog, build: Entry[Build], model_id: str, config: Config, executors: Executors
 ) -> Entry[ItemModels]:
     folder = catalog.lake / "models" / model_id / f"{ItemModels.kind}-{new_id()}"
-    data_of = partial(_training_data, build, config, folder)
-    with console.step("build-item-models", 3) as advance, folder.attempt():
-        sizes = executors.map(partial(_cluster, data_of), VIEWS)
-        folder.commit_parts("location_clusters", len(VIEWS))
-        advance("clustered the locations")
-
-        tasks = max(executors.cores, build.facts.rows.used // PAIRS_A_TASK)  # a cluster may have few executors so far
-        executors.map(partial(_fit_shard, data_of), [Shard(number, tasks) for number in range(tasks)])
-        for table in filter(None, (kind.table for kind in pipeline.ITEM_MODELS)):
-            folder.commit_parts(table, tasks * len(VIEWS))
-        folder.commit_parts("rating_predictions", 0 if build.facts.mean_rating[HOLDOUT] is None else tasks)
-        advance("fitted the partitions")
-
-        executors.map(partial(_fit_and_save, data_of), VIEWS)
-        saved = [state.exists(folder / view, "catalog") for view in VIEWS]
-        folder.check_whole(sum(saved), len(saved))
-        advance("saved the models")
-    facts = ItemModels(cluster_users=sizes[VIEWS.index(FULL)], versions=bundles.model_versions())
+    views = {name: TrainingData(View(build, name), config, folder) for name in VIEWS}
+    with console.step("build-item-models"), folder.attempt():
+        tasks = fit_models(pipeline.ITEM_MODELS, list(views.values()), executors)
+        folder.commit_parts("similar_items", tasks)
+        folder.create("rating_predictions")
+        if views[HOLDOUT].mean_rating is not None and len(pairs := _held_out_ratings(views[HOLDOUT])):
+            folder.append("rating_predictions", rating_jobs.predicted(views[HOLDOUT], executors, pairs))
+        for name, data in views.items():
+            state.save(folder / name, "catalog", data.view.catalog(data.totals["visitors"], data.totals["visits"]))
+        (folder / "work").delete()
+    users = np.bincount(*Locations.read(folder, FULL).clusters.T).astype(int).tolist()
+    facts = ItemModels(cluster_users=users, versions=bundles.model_versions())
     return catalog.add(facts, folder, build.build_id, model_id, config)
 
 
-def _training_data(build: Entry[Build], config: Config, folder: Folder, view: str) -> TrainingData:
-    return TrainingData(View(build, view), config, folder)
-
-
-def _cluster(data_of: Callable[[str], TrainingData], view: str) -> list[int]:
-    """Returns each cluster's users."""
-    data = data_of(view)
-    places = cluster_locations(data.view, data.histories, data.config)
-    data.folder.write_part("location_clusters", view, [places.table])
-    return np.bincount(*places.clusters.T).astype(int).tolist()
-
-
-def _fit_shard(data_of: Callable[[str], TrainingData], shard: Shard) -> None:
-    for view in VIEWS:
-        data, part = data_of(view), f"{view}-{shard.number}"
-        for kind in pipeline.ITEM_MODELS:
-            if kind.table:
-                data.folder.write_part(kind.table, part, kind.fit_shard(data, shard))
-        if view == HOLDOUT and data.view.build.facts.mean_rating[view] is not None:
-            data.folder.write_part("rating_predictions", part, [ratings.held_out_predictions(data, shard)])
-
-
-def _fit_and_save(data_of: Callable[[str], TrainingData], view: str) -> None:
-    data = data_of(view)
-    for kind in pipeline.ITEM_MODELS:
-        kind.fit(data).save(data.folder / view)
-    state.save(data.folder / view, "catalog", data.view.catalog(data.histories))
+def _held_out_ratings(data: TrainingData) -> pa.Table:
+    """Of the users that evaluation samples."""
+    sample = data.view.sample(data.config.evaluation.max_users) & field("holdout_rating").is_valid()
+    by_split = {split: data.view.held_out(split, sample) for split in (VALIDATION, TEST)}
+    pairs = pa.concat_tables(rows.append_column("split", pa.repeat(name, len(rows))) for name, rows in by_split.items())
+    return pairs.rename_columns({"holdout_rating": "rating"})

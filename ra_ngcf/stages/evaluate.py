@@ -39,7 +39,7 @@ def evaluate(
         assessment = assess.assess(config, build, fitted)
         findings = assessment.findings
         advance("fitted and measured the ranker")
-        bundles.save_for_build(folder, assessment.published(bundle, config.seed), full)
+        bundles.save(folder, assessment.published(bundle, config.seed))
         catalog = Catalog(config)  # another model may have been published meanwhile
         verdict = gate.decide(catalog, build, findings)
         if verdict.publishes and not publish:

@@ -53,6 +53,8 @@ class _Relay(io.TextIOBase):
             prefix, _, said = line.partition(">:")
             if prefix == "[0]<stdout":
                 console.out.print(said)
+            elif prefix.endswith("<stderr") and said.startswith("train on the CPU"):
+                console.err.print(f"Worker {prefix.removesuffix('<stderr')} will {said}")
             elif prefix == "[0]<stderr" and said.startswith("train "):
                 self.advance(said.removeprefix("train "))
             else:
@@ -116,7 +118,14 @@ def _work(config: Config, build_id: str, model_id: str) -> None:
     from ra_ngcf.stages.train import train
 
     with reported():
-        train(config, build_id, model_id)
+        train(config, build_id, model_id, assigned_gpu())
+
+
+def assigned_gpu() -> int | None:
+    """The GPU that Spark gave this worker's task, under `spark.task.resource.gpu.amount`."""
+    from horovod.spark.task import get_available_devices
+
+    return next(map(int, get_available_devices()), None)
 
 
 @contextlib.contextmanager

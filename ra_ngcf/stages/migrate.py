@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from ra_ngcf import bundles
 from ra_ngcf.bundles import ModelEntries
-from ra_ngcf.config.settings import Config
+from ra_ngcf.config.settings import condition_facet
 from ra_ngcf.core import console
+from ra_ngcf.core.executors import Executors
 from ra_ngcf.core.sparse import ones, padded
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.lake import formats
@@ -19,7 +20,8 @@ from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Evaluation, ItemModels
 from ra_ngcf.lake.schemas import FULL
-from ra_ngcf.stages.build_item_models import Executors, fit_item_models
+from ra_ngcf.snapshots import MIGRATED
+from ra_ngcf.stages.build_item_models import fit_item_models, spark_executors
 
 
 def current_model(catalog: Catalog, model: Entry[Evaluation], with_spark: bool = False) -> Entry[Evaluation]:
@@ -38,9 +40,8 @@ def current_model(catalog: Catalog, model: Entry[Evaluation], with_spark: bool =
     with folder.attempt():
         bundle = fitted.bundle(full)
         assessment = assess.assess(model.config, build, fitted)
-        bundles.save_for_build(folder, assessment.published(bundle, model.config.seed), full)
-        _carry_live_items(model.folder, folder, bundle.catalog, build.config)
-        bundles.copy_live_catalogs([model, *stand_ins][-1].folder, folder)
+        bundles.save(folder, assessment.published(bundle, model.config.seed))
+        _carry_live_items(model.folder, folder, bundle.catalog)
     facts = Evaluation(parents=fitted.paths, outcome=model.facts.outcome, migrated_from=model.path)
     return catalog.add(facts, folder, build.build_id, model.model_id, model.config)
 
@@ -51,11 +52,11 @@ def current_item_models(
     if item_models.facts.versions == bundles.model_versions():
         return item_models
     console.err.print(f"The item models of {item_models.model_id} are of an earlier release. Refitting them, once.")
-    executors = Executors.of_spark(catalog.config) if with_spark else Executors.in_process()
+    executors = spark_executors(catalog.config) if with_spark else Executors()
     return fit_item_models(catalog, catalog.build_of(item_models), item_models.model_id, item_models.config, executors)
 
 
-def _carry_live_items(old: Folder, new: Folder, own: ItemCatalog, config: Config) -> None:
+def _carry_live_items(old: Folder, new: Folder, own: ItemCatalog) -> None:
     """Those of the model's last scoring, which may be newer than its build."""
     if not (saved := formats.live_items(old)):
         return
@@ -66,10 +67,10 @@ def _carry_live_items(old: Folder, new: Folder, own: ItemCatalog, config: Config
         names=pa.array(saved["items"]["name"], pa.string()),
         coordinates=np.array([saved["items"]["latitude"], saved["items"]["longitude"]], float).T,
         regions=ones(np.array(rows, int), np.array(columns, int), tuple(shape)),
-        attributes=padded(own.attributes, len(items), own.attributes.shape[1]),
-        attribute_starts=own.attribute_starts,
-        allowed=items["allowed"].to_numpy(),
+        attributes={group: padded(each, len(items), each.shape[1]) for group, each in own.attributes.items()},
+        facets={},
+        allowed=np.ones(len(items), bool) if saved["eligible"] else items["allowed"].to_numpy(),
         private=np.pad(own.private, (0, len(items) - len(own))),
     )
-    scoring = config.scoring.model_copy(update={"eligible": saved["eligible"]})
-    bundles.save_live_catalog(new, catalog, config.model_copy(update={"scoring": scoring}))
+    facets = {condition_facet(saved["eligible"]): items["allowed"].cast(pa.string())} if saved["eligible"] else {}
+    bundles.save_today(new / MIGRATED, new, catalog.with_facets(catalog.ids, facets).with_facets_of(own))

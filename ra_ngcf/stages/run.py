@@ -6,8 +6,6 @@ from collections.abc import Callable
 from datetime import date
 from typing import TypeVar
 
-import pyarrow as pa
-
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import allocator, console
 from ra_ngcf.data import dates
@@ -32,7 +30,6 @@ def run(config: Config, day: date | None = None) -> None:
         start = time.monotonic()
         result = stage()
         gc.collect()
-        pa.default_memory_pool().release_unused()
         allocator.release()
         seconds[name] = time.monotonic() - start
         return result
@@ -47,5 +44,5 @@ def run(config: Config, day: date | None = None) -> None:
     model_id = timed("train", lambda: launch(config, build.build_id))
     timed("build-item-models", lambda: build_item_models(config, model_id=model_id))
     timed("evaluate", lambda: evaluate(config, model_id))
-    timed("score", lambda: score(config, day, model_id))
+    timed("score", lambda: score(config, day, model_id, is_build_fresh=True))
     console.facts(f"Ran in {sum(seconds.values()):.0f} s", {name: f"{spent:.1f} s" for name, spent in seconds.items()})

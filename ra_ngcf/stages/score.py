@@ -1,92 +1,81 @@
-"""`score`: every user's list for one date, from the published model and the inputs as they are today."""
+"""`score`: every user's lists for one date, from the published model and the inputs as they are today."""
 
+import contextlib
+import functools
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import CommitFailedError
 from pyarrow import dataset
-from pyarrow.dataset import field
-from pyspark.sql import DataFrame, SparkSession
+from pyspark import SparkFiles
 
-from ra_ngcf import bundles
-from ra_ngcf.bundles import ModelEntries
-from ra_ngcf.config.settings import Config, Scoring
+from ra_ngcf import bundles, snapshots
+from ra_ngcf.config.settings import Config, Scoring, section
 from ra_ngcf.core import console
-from ra_ngcf.core.arrays import index_in, take_or_null
+from ra_ngcf.core.executors import Executors
 from ra_ngcf.data import dates
-from ra_ngcf.data.histories import Histories
-from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.errors import UserError
-from ra_ngcf.evaluation import drift
-from ra_ngcf.geography import homes, regions
-from ra_ngcf.geography.placing import Placer
-from ra_ngcf.ingest import edges
-from ra_ngcf.ingest.inputs import Inputs, read_inputs
-from ra_ngcf.lake import storage
-from ra_ngcf.lake.builds import keys_between
+from ra_ngcf.lake import builds, storage
 from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.folder import Folder, files_of, new_id
 from ra_ngcf.lake.records import Evaluation, Outcome, Publication, ScoringRun
-from ra_ngcf.lake.schemas import FULL
-from ra_ngcf.ranker.lists import Bundle
-from ra_ngcf.spark.frames import on_executors
-from ra_ngcf.spark.user_ranges import UserRange, by_user
-from ra_ngcf.stages import migrate, summaries
+from ra_ngcf.lake.schemas import list_table
+from ra_ngcf.ranker.lists import USERS_A_BATCH, Bundle, Request
+from ra_ngcf.snapshots import Snapshot
+from ra_ngcf.stages import migrate, snapshot, summaries
+from ra_ngcf.stages.build_item_models import spark_executors
 
-TABLE = "recommendations"
+PAIRS_A_TASK = 400_000
 
 
-def score(config: Config, day: date | None = None, model_id: str | None = None) -> Entry[ScoringRun]:
+def score(
+    config: Config, day: date | None = None, model_id: str | None = None, is_build_fresh: bool = False
+) -> Entry[ScoringRun]:
+    """Where the model's build `is_build_fresh`, from these inputs as of this day, they need not be read again."""
     catalog, day = Catalog(config), dates.checked(day)
     model = catalog.latest(Evaluation, model_id=model_id) if model_id else _model_for(catalog, day)
     model = migrate.current_model(catalog, model, with_spark=True)
-    build, parts = catalog.build_of(model), f"run_date={day}/{new_id()}"
-    settings = build.config.regions.model_copy(update={"country": config.regions.country})
-    with console.step("score", 2) as advance, read_inputs(config, day, for_scoring=True) as (spark, inputs):
-        if reason := drift.shrinkage(catalog, model, inputs.tallies, day, config):
-            raise UserError(reason)
-        bundle, placer = bundles.load(model.folder), Placer.of(spark, inputs, settings, config)
-        items, places = _todays_items(placer, bundle.catalog, takes_new=build.config.filter.min_item_users == 1)
-        now = dates.end_of(inputs.tallies["interactions"].last_day)
-        visits, listed = _wanted(inputs, placer)
-        advance("read the files")
-        with (catalog.lake / TABLE / parts).attempt():
-            job = _Job(config.scoring, ModelEntries(*catalog.parents(model)), model.model_id, catalog.lake, parts, now)
-            found = by_user(visits, listed, inputs.size, (places, bundle.for_catalog(items)), job.write_lists)
-            rows_by_source = sum((Counter(part["rows_by_source"]) for part in found), Counter[str]())
-            if not rows_by_source:
+    build, attempt = catalog.build_of(model), new_id()
+    folder, parts = catalog.lake / "scorings" / attempt, f"run_date={day}/{attempt}"
+    take = snapshot.from_build if is_build_fresh and snapshot.is_whole(build) else snapshot.from_inputs
+    with folder.attempt():
+        with console.step("score", 2) as advance, contextlib.ExitStack() as attempts:
+            taken = take(catalog, model, day, folder)
+            advance("read the files")
+            for name in config.all_lists:
+                attempts.enter_context((catalog.lake / list_table(name) / parts).attempt())
+            executors = spark_executors(config)
+            tasks = executors.cores * math.ceil(max(taken.snapshot.pairs, 1) / executors.cores / PAIRS_A_TASK)
+            job = _Job(taken.snapshot, config.all_lists, model.model_id, catalog.lake, parts, tasks)
+            written = rank_everyone(job, executors)
+            if not any(own.rows for own in written.values()):
                 raise UserError(f"No user has a recommendation, so {day} is left as it was. Check the scoring filters.")
-            snapshot, kept = None, 0
-            if "scoring.users" in inputs.rows and catalog.lake.has_table(TABLE):
-                snapshot = catalog.lake.delta(TABLE)
-                subset = inputs.rows["scoring.users"].used.select("user_id").toArrow()["user_id"]
-                kept = _keep_others(spark, catalog.lake, snapshot, parts, subset)
-        advance("ranked")
-    try:
-        catalog.lake.commit_parts(TABLE, len(found) + kept, parts, {"run_date": str(day)}, snapshot)
-    except CommitFailedError:
-        raise UserError(
-            f"Another job scored {day} at the same moment. Its lists stand; run again to replace them."
-        ) from None
-    scored = (run.facts.run_date for run in catalog.all(ScoringRun, model_id=model.model_id))
-    if not any(day < other <= dates.latest_possible() for other in scored):  # live lists do not go back in time
-        bundles.save_live_catalog(model.folder, items, config)
+            advance("ranked")
+        failures = {name: _commit(job, name, written[name], day, executors) for name in config.all_lists}
+        if all(failures.values()):
+            raise UserError(" ".join(filter(None, failures.values())))
+    main = _Written() if failures[""] else written[""]
     facts = ScoringRun(
         run_date=day,
-        sources=inputs.tallies,
-        users=sum(part["users"] for part in found),
-        rows=rows_by_source.total(),
-        rows_by_source=rows_by_source,
+        sources=taken.sources,
+        users=main.users,
+        rows=main.rows,
+        rows_by_source=main.rows_by_source,
+        named_rows={name: written[name].rows for name in config.lists if not failures[name]},
+        snapshot=f"scorings/{attempt}",
+        pairs=taken.snapshot.pairs,
     )
     entry = catalog.add(facts, model.folder, build.build_id, model.model_id)
-    _summarise(entry, catalog.lake / TABLE, placer.notes, clean_up(Catalog(config)))
+    summaries.scoring(entry, catalog.lake, taken.notes, clean_up(Catalog(config)))
+    if any(failures.values()):
+        raise UserError(" ".join([*filter(None, failures.values()), "The other lists were written."]))
     return entry
 
 
@@ -109,87 +98,97 @@ def _model_for(catalog: Catalog, day: date) -> Entry[Evaluation]:
     )
 
 
-def _keep_others(spark: SparkSession, lake: Folder, snapshot: DeltaTable, parts: str, subset: pa.ChunkedArray) -> int:
-    """Copies the date's rows of all other users beside the new ones. Returns how many files that made."""
-    names = [name for name in files_of(snapshot) if name.startswith(parts.partition("/")[0])]
-    shipped = spark.sparkContext.broadcast(subset.combine_chunks())
+@dataclass
+class _Written:
+    users: int = 0
+    rows_by_source: Counter[str] = field(default_factory=Counter)
 
-    def copy(number: int) -> None:
-        system, path = storage.locate(str(lake / TABLE / names[number]))
-        others = dataset.dataset(path, filesystem=system).to_batches(filter=~field("user_id").isin(shipped.value))
-        lake.write_part(TABLE, f"{parts}/kept-{number:05}", map(pa.table, others))
+    @property
+    def rows(self) -> int:
+        return self.rows_by_source.total()
 
-    return len(on_executors(spark, copy, range(len(names)))) if names else 0
+    def __add__(self, other: "_Written") -> "_Written":
+        return _Written(self.users + other.users, self.rows_by_source + other.rows_by_source)
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> "_Written":
+        sources = {each["values"]: each["counts"] for each in rows["source"].value_counts().to_pylist()}
+        return cls(int(np.sum(rows["rank"].to_numpy() == 1)), Counter(sources))
 
 
 @dataclass(frozen=True)
 class _Job:
-    """What an executor needs, beside the items and its users."""
+    """What an executor needs. It reads the rest from the lake."""
 
-    settings: Scoring
-    fitted: ModelEntries
+    snapshot: Snapshot
+    lists: dict[str, Scoring]
     model_id: str
     lake: Folder
-    parts: str  # the attempt's folder within the table
-    now: float | None  # where the visits end
+    parts: str  # the attempt's folder within each table
+    tasks: int
 
-    def write_lists(self, user_range: UserRange, item_side: tuple[pa.Table, Bundle]) -> dict[str, Any]:
-        """Ranks one range of users, and writes their file. Returns its `users` and its `rows_by_source`."""
-        places, bundle = item_side
-        pairs = edges.collapse(user_range.visits, bundle.catalog.ids, timed=self.now is not None)
-        keys = user_range.users["user_key"].to_numpy()
-        table = homes.histories(user_range.users, user_range.listed, pairs, places, FULL).sort_by("user_id")
-        own_keys = keys_between(int(keys[0]), int(keys[-1]) + 1)
-        users = Histories(table, len(places), bundle.liked_from, self.now)
-        users = bundles.with_user_rows(users, bundle, self.fitted.user_rows(FULL, own_keys))
-        found: dict[str, Any] = {"users": 0, "rows_by_source": Counter()}
-
-        def pieces() -> Iterator[pa.Table]:
-            for batch in bundle.batches(users):
-                rows = bundle.recommend(batch, self.settings)
-                found["users"] += int(np.sum(rows["rank"].to_numpy() == 1))
-                found["rows_by_source"].update(
-                    {n["values"]: n["counts"] for n in rows["source"].value_counts().to_pylist()}
-                )
-                yield rows.append_column("model_id", pa.repeat(self.model_id, len(rows)))
-
-        self.lake.write_part(TABLE, f"{self.parts}/{user_range.name}", pieces())
-        return found
-
-
-def _todays_items(placer: Placer, known: ItemCatalog, takes_new: bool) -> tuple[ItemCatalog, pa.Table]:
-    """In the model's own order and then the new ones, with their places. One that has left the files is not offered."""
-    today = placer.items(placer.inputs.visits)
-    new = today["item_id"].filter(index_in(today["item_id"], known.ids) < 0)
-    if len(new) == len(today):
-        raise UserError(
-            "The model knows none of today's items: their ids have changed. `ra-ngcf run` trains a new one."
-        )
-    ids = pa.concat_arrays([known.ids, *new.chunks])
-    today = take_or_null(today.drop_columns("item_id"), index_in(ids, today["item_id"])).append_column("item_id", ids)
-    allowed = today["eligible"].fill_null(False).to_numpy() & (takes_new | (np.arange(len(ids)) < len(known)))
-    catalog = ItemCatalog.of(today, regions.edges(today), allowed, today["private"].fill_null(False).to_numpy())
-    return catalog, today.select(homes.PLACE)
+    def write_lists(self, number: int) -> dict[str, _Written]:
+        """Ranks one range of users, and writes their file of each list."""
+        bundle, keys = _mapped_bundle(self.snapshot.model, self.snapshot.today), builds.key_range(number, self.tasks)
+        users, rules = self.snapshot.histories(bundle, keys), self.snapshot.rule_rows(keys)
+        ids, written = users.table["user_id"], {name: _Written() for name in self.lists}
+        wanted = {name: snapshots.wanted(rules, own, ids) for name, own in self.lists.items()}
+        barred = {name: snapshots.barred(rules, name, own, ids, bundle.catalog.ids) for name, own in self.lists.items()}
+        anyone = np.flatnonzero(np.any(list(wanted.values()), axis=0))
+        with contextlib.ExitStack() as files:
+            file_name = f"{self.parts}/part-{number:05}"
+            write = {name: files.enter_context(self.lake.part(list_table(name), file_name)) for name in self.lists}
+            for start in range(0, len(anyone), USERS_A_BATCH):
+                rows = anyone[start : start + USERS_A_BATCH]
+                batch = bundle.batch(users.take(rows))
+                for name, settings in self.lists.items():
+                    if len(own := np.flatnonzero(wanted[name][rows])):
+                        own_barred = barred[name]
+                        request = Request(settings, None if own_barred is None else own_barred[rows[own]])
+                        found = bundle.recommend(batch if len(own) == len(rows) else batch.take(own), request)
+                        write[name](found.append_column("model_id", pa.repeat(self.model_id, len(found))))
+                        written[name] += _Written.of(found)
+        return written
 
 
-def _wanted(inputs: Inputs, placer: Placer) -> tuple[DataFrame, DataFrame | None]:
-    """The visits and the places of the users who are to be scored."""
-    visits, listed, subset = inputs.visits, placer.users(), inputs.rows.get("scoring.users")
-    if subset and listed is not None:
-        return visits.join(subset.used, "user_id", "left_semi"), listed.join(subset.used, "user_id", "left_semi")
-    return visits, listed
+def rank_everyone(job: _Job, executors: Executors) -> dict[str, _Written]:
+    found = executors.map(job.write_lists, range(job.tasks))
+    return {name: sum((each[name] for each in found), _Written()) for name in job.lists}
 
 
-def _summarise(entry: Entry[ScoringRun], table: Folder, notes: dict[str, str], deleted: list[str]) -> None:
-    facts = entry.facts
-    lines = {
-        "lists": f"{facts.users:,} users, {facts.rows:,} rows",
-        "rows by source": ", ".join(f"{count:,} from {name}" for name, count in facts.rows_by_source.items()),
-        **summaries.sources(facts.sources),
-        **notes,
-        "written to": table,
-    }
-    console.facts(
-        f"Scored {facts.run_date} with {entry.model_id}",
-        lines | ({"cleaned up": ", ".join(deleted)} if deleted else {}),
-    )
+@functools.lru_cache(maxsize=1)
+def _mapped_bundle(model: Folder, today: Folder | None) -> Bundle:
+    """Once for each Python worker. The workers of a host share its arrays, through the files."""
+    cache = Path(SparkFiles.getRootDirectory())
+    return bundles.load(model.on_this_host(cache), today and today.on_this_host(cache), mapped=True)
+
+
+def _commit(job: _Job, name: str, written: _Written, day: date, executors: Executors) -> str | None:
+    """One list's date. Returns why not, where it fails."""
+    lake, table, before, kept = job.lake, list_table(name), None, 0
+    if not written.rows:
+        (lake / table / job.parts).delete()
+        return f"No user has a recommendation in {table}, so its {day} is left as it was. Check {section(name)}."
+    if (subset := job.lists[name].users) and lake.has_table(table):
+        before = lake.delta(table)
+        rules = job.snapshot.rule_rows(dataset.field("rule") == snapshots.rule_of(subset))
+        kept = _keep_others(executors, lake, table, before, job.parts, rules["user_id"].combine_chunks())
+    try:
+        lake.commit_parts(table, job.tasks + kept, job.parts, {"run_date": str(day)}, before)
+    except CommitFailedError:
+        return f"Another job scored {day} in {table} at the same moment. Its lists stand; run again to replace them."
+    return None
+
+
+def _keep_others(
+    executors: Executors, lake: Folder, table: str, before: DeltaTable, parts: str, subset: pa.Array
+) -> int:
+    """Copies the date's rows of all other users beside the new ones. Returns how many files that made."""
+    names = [name for name in files_of(before) if name.startswith(parts.partition("/")[0])]
+
+    def copy(number: int) -> None:
+        system, path = storage.locate(str(lake / table / names[number]))
+        others = dataset.dataset(path, filesystem=system).to_batches(filter=~dataset.field("user_id").isin(subset))
+        lake.write_part(table, f"{parts}/kept-{number:05}", map(pa.table, others))
+
+    return len(executors.map(copy, range(len(names))))

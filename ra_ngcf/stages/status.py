@@ -1,12 +1,11 @@
 """`status`: the set-up's health, and what the lake holds."""
 
 import importlib.metadata
-import shutil
 from datetime import date
-from pathlib import Path
 
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
+from ra_ngcf.core.machine import has_nvidia_driver
 from ra_ngcf.lake import jars
 from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.records import Build, Evaluation, ItemModels, Outcome, ScoringRun, Training
@@ -23,11 +22,20 @@ def status(config: Config | None) -> None:
         | {
             "java": jars.java() or "missing: Spark needs Java 17 or later",
             "JARs": f"{len(missing)} will be fetched on first use" if missing else "all present",
-            "GPU": "NVIDIA driver found" if shutil.which("nvidia-smi") or Path("/dev/nvidia0").exists() else "none",
+            "GPU": _gpus() if has_nvidia_driver() else "none",
         },
     )
     if config:
         _lake(Catalog(config))
+
+
+def _gpus() -> str:
+    from ra_ngcf.models.ra_ngcf.devices import Gpus  # imports torch
+
+    gpus = Gpus.here()
+    if problem := gpus.problem():
+        return f"cannot be used, as {problem}"
+    return ", ".join(card.name for card in gpus.cards) or "hidden by CUDA_VISIBLE_DEVICES"
 
 
 def _lake(catalog: Catalog) -> None:

@@ -6,8 +6,9 @@ from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
 from ra_ngcf.ingest import events
 from ra_ngcf.lake.catalog import Entry
-from ra_ngcf.lake.records import Build, Tally
-from ra_ngcf.lake.schemas import FULL
+from ra_ngcf.lake.folder import Folder
+from ra_ngcf.lake.records import Build, ScoringRun, Tally
+from ra_ngcf.lake.schemas import FULL, list_table
 
 NO_PLACES = "none. To use places, give the items a latitude and longitude or a postal_code, under items.columns"
 NO_TIMES = "none found, so every row counts whatever the date. To use times, set interactions.columns.timestamp"
@@ -42,6 +43,20 @@ def build(entry: Entry[Build], config: Config) -> None:
     if found.dislikes or found.mean_rating[FULL] is not None:
         lines["dislikes"] = f"{found.dislikes / rows.used:.1%} of the pairs are disliked or returned"
     console.facts(f"Built {entry.build_id}", {**lines, **found.notes, "written to": entry.folder})
+
+
+def scoring(entry: Entry[ScoringRun], lake: Folder, notes: dict[str, str], deleted: list[str]) -> None:
+    facts = entry.facts
+    lines = {
+        "lists": f"{facts.users:,} users, {facts.rows:,} rows",
+        "rows by source": ", ".join(f"{count:,} from {name}" for name, count in facts.rows_by_source.items()),
+        **{list_table(name): f"{rows:,} rows" for name, rows in facts.named_rows.items()},
+        **sources(facts.sources),
+        **notes,
+        "written to": lake / list_table(None),
+    }
+    cleaned = {"cleaned up": ", ".join(deleted)} if deleted else {}
+    console.facts(f"Scored {facts.run_date} with {entry.model_id}", lines | cleaned)
 
 
 def sources(tallies: Mapping[str, Tally]) -> dict[str, str]:

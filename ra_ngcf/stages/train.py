@@ -19,14 +19,14 @@ from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 MACHINERY = {"workers", "launcher", "device", "checkpoint_seconds"}
 
 
-def train(config: Config, build_id: str | None = None, model_id: str | None = None) -> str:
-    """Every worker of the job calls this. Returns the model's id."""
-    workers, catalog = WorkerGroup.join(), Catalog(config)
+def train(config: Config, build_id: str | None = None, model_id: str | None = None, gpu: int | None = None) -> str:
+    """Every worker of the job calls this, with its `gpu` where a scheduler gave it one. Returns the model's id."""
+    workers, catalog = WorkerGroup.join(config.train.device, gpu), Catalog(config)
     build = catalog.latest(Build, workers.first(catalog.latest(Build, build_id).build_id, "build"))
     views = [View(build, name) for name in (VIEWS if config.train.refit else [HOLDOUT])]
     _, users, edges = worker_data.own_users(views[-1], workers)
     nodes = users + build.facts.items + build.facts.regions
-    resources.refuse_if_too_large(nodes, edges, config.model, workers.activations(config.train), workers)
+    resources.refuse_if_too_large(nodes, edges, config.model, workers.activations(config.train.precision), workers)
 
     model_id = workers.first(model_id or new_id(), "model")
     folder, fingerprint = catalog.lake / "models" / model_id, _fingerprint(config, build)
@@ -55,6 +55,7 @@ def _fingerprint(config: Config, build: Entry[Build]) -> str:
     settings = [
         build.facts.checksum,
         build.facts.regions_checksum,
+        [str(build.facts.last_day), build.facts.rows.merged, config.interactions.events],  # which weigh the edges
         config.seed,
         config.model.model_dump(),
         config.train.model_dump(exclude=MACHINERY),

@@ -2,44 +2,70 @@
 
 import contextlib
 import platform
-from dataclasses import asdict, dataclass
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import psutil
 import torch
 
+from ra_ngcf.core.arrays import Array
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.schemas import VIEWS
 from ra_ngcf.models.ra_ngcf.loop import Progress, Trainer
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoints:
     """In a folder that only this job writes or deletes.
 
-    Each worker saves its users' rows, and the first the rest. Only then is the manifest replaced.
+    Each worker saves its users' rows, and the first the rest, in a thread while training goes on. Only when all of
+    them have is the manifest replaced.
     """
 
     folder: Folder
     trainer: Trainer
+    started: float = field(default_factory=time.monotonic)  # the last one
+    pending: tuple[Future[None], dict[str, Any]] | None = None  # its writing, and its manifest
 
-    def save(self) -> None:
-        trainer, workers, users = self.trainer, self.trainer.workers, self.trainer.network.users
-        name, tensors = (
-            workers.first(new_id(), "checkpoint"),
-            {k: v.cpu().numpy() for k, v in trainer.tensors().items()},
-        )
-        by_node = [key for key in tensors if key.endswith(".0")]
-        (self.folder / name).write_arrays(f"users-{workers.rank}", {key: tensors[key][:users] for key in by_node})
-        if workers.rank == 0:
-            (self.folder / name).write_arrays("shared", tensors | {key: tensors[key][users:] for key in by_node})
-        bounds = self._bounds()
-        if workers.rank == 0:
-            manifest = {"name": name, "bounds": bounds, "progress": asdict(trainer.progress), "owner": _process()}
-            self.folder.write_json("manifest", manifest)
+    def after_epoch(self) -> None:
+        is_due = time.monotonic() - self.started >= self.trainer.settings.checkpoint_seconds
+        is_writing = self.pending is not None and not self.pending[0].done()
+        due, writing = self.trainer.workers.total([is_due, is_writing], "checkpoint due")
+        if due or not writing:
+            self.complete()
+        if due:
+            self._start()
+
+    def complete(self) -> None:
+        """Waits for the checkpoint that is being written, if any, and makes it the one that counts."""
+        if not self.pending:
+            return
+        (writing, manifest), self.pending = self.pending, None
+        writing.result()
+        bounds = self._bounds()  # which every worker has then reached
+        if self.trainer.workers.rank == 0:
+            self.folder.write_json("manifest", manifest | {"bounds": bounds, "owner": _process()})
             for older in self.folder.children():
-                if not older.is_file and older.base_name < name:
+                if not older.is_file and older.base_name < manifest["name"]:
                     (self.folder / older.base_name).delete()
+
+    def _start(self) -> None:
+        name, self.started = self.trainer.workers.first(new_id(), "checkpoint"), time.monotonic()
+        copies = {key: tensor.to("cpu", copy=True).numpy() for key, tensor in self.trainer.tensors().items()}
+        thread = ThreadPoolExecutor(1)
+        writing = thread.submit(self._write, self.folder / name, copies)
+        thread.shutdown(wait=False)
+        self.pending = writing, {"name": name, "progress": asdict(self.trainer.progress)}
+
+    def _write(self, folder: Folder, arrays: dict[str, Array]) -> None:
+        rank, users = self.trainer.workers.rank, self.trainer.network.users
+        by_node = [key for key in arrays if key.endswith(".0")]
+        folder.write_arrays(f"users-{rank}", {key: arrays[key][:users] for key in by_node})
+        if rank == 0:
+            folder.write_arrays("shared", arrays | {key: arrays[key][users:] for key in by_node})
 
     def restore(self) -> bool:
         trainer, workers = self.trainer, self.trainer.workers

@@ -1,6 +1,5 @@
 """Trains the graph model on one view, and writes its vectors."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,11 +8,11 @@ import pyarrow as pa
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
 from ra_ngcf.core.arrays import Array
-from ra_ngcf.lake.builds import View
+from ra_ngcf.data.histories import Histories
+from ra_ngcf.lake.builds import USERS_A_GROUP, View
 from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Fit
 from ra_ngcf.lake.schemas import SCHEMAS
-from ra_ngcf.models.base import TrainingData
 from ra_ngcf.models.ra_ngcf import worker_data
 from ra_ngcf.models.ra_ngcf.checkpoints import Checkpoints
 from ra_ngcf.models.ra_ngcf.loop import Trainer
@@ -22,7 +21,6 @@ from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
 UNVALIDATED_EPOCHS = 24  # where no validation row can choose
 USERS_A_FILE = 2**17  # S3 moves no file above 5 GB
-USERS_A_GROUP = 2**12  # of rows, so that a few users can be read quickly
 
 
 def fit(
@@ -33,19 +31,17 @@ def fit(
     shard = worker_data.load(view, worker_data.own_users(view, workers)[0], config.model.kind == "ra_ngcf", workers)
     epochs = epochs or (settings.max_epochs if shard.validation else min(settings.max_epochs, UNVALIDATED_EPOCHS))
     trainer = Trainer(shard.graph, config.model, settings, config.seed, workers)
-    checkpoints, last_saved = Checkpoints(saved, trainer), time.monotonic()
+    checkpoints = Checkpoints(saved, trainer)
     with console.step(f"train {view.name}", epochs, quiet=workers.rank > 0) as advance:
         if checkpoints.restore():
             advance(f"resumed after epoch {len(trainer.progress.curve)}")
 
         def after_epoch() -> None:
-            nonlocal last_saved
-            if workers.first(time.monotonic() - last_saved >= settings.checkpoint_seconds, "checkpoint due"):
-                checkpoints.save()
-                last_saved = time.monotonic()
+            checkpoints.after_epoch()
             advance(", ".join(f"{name} {value:.4g}" for name, value in trainer.progress.curve[-1].items()))
 
         trainer.fit(epochs, shard.validation, after_epoch)
+        checkpoints.complete()
 
     users, items, tower = trainer.vectors()
     starts = range(0, len(users), USERS_A_FILE)
@@ -59,14 +55,14 @@ def fit(
     return Fit(curve=trainer.progress.curve, best_epoch=trainer.progress.best_epoch, device=device), len(starts)
 
 
-def in_memory(data: TrainingData, config: Config, epochs: int) -> tuple[RaNgcf, pa.Table]:
-    """In this process alone, with no validation and no checkpoint. Returns the model and its `user_vectors`."""
-    shard = worker_data.of_histories(data.view, data.histories, None, config.model.kind == "ra_ngcf", WorkerGroup())
+def in_memory(view: View, histories: Histories, config: Config, epochs: int) -> tuple[RaNgcf, pa.Table]:
+    """On this process's CPU, with no validation and no checkpoint. Returns the model and its `user_vectors`."""
+    shard = worker_data.of_histories(view, histories, None, config.model.kind == "ra_ngcf", WorkerGroup())
     trainer = Trainer(shard.graph, config.model, config.train, config.seed, WorkerGroup())
     trainer.fit(epochs, None, lambda: None)
     users, items, tower = trainer.vectors()
-    schema, (rows,) = SCHEMAS["user_vectors"], _user_rows(data.view.name, shard, users, range(0, 1, len(users)))
-    model = RaNgcf.of(config.model.kind, _item_side(shard, trainer, items, tower), data.histories.item_count)
+    schema, (rows,) = SCHEMAS["user_vectors"], _user_rows(view.name, shard, users, range(0, 1, len(users)))
+    model = RaNgcf.of(config.model.kind, _item_side(shard, trainer, items, tower), histories.item_count)
     return model, rows.select(schema.names).cast(schema)
 
 

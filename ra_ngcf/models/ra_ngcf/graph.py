@@ -15,10 +15,11 @@ class Graph:
     """One worker's share: its own users, and every item and region. Nodes are numbered in that order."""
 
     user_keys: Array  # [users] hashes of the users' ids, which seed all that is random about them
-    visits: sparse.csr_array  # [users, items] of ones
+    visits: sparse.csr_array  # [users, items] of each pair's weight in the softmax loss; messages ignore it
     item_users: Array  # [items] each item's users on all workers
     regions: sparse.csr_array  # [items, regions] of ones, at most one for each level
     workers: int = 1
+    item_weights: Array | None = None  # [items] the sums of `visits` on all workers, unless those are all ones
 
     @cached_property
     def sizes(self) -> tuple[int, int, int]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn import functional
 
 from ra_ngcf.config.settings import GraphModel, Train
 from ra_ngcf.core.accuracy import Truth, accuracy
@@ -17,11 +18,12 @@ from ra_ngcf.errors import UserError
 from ra_ngcf.models.ra_ngcf.graph import Graph
 from ra_ngcf.models.ra_ngcf.network import Network
 from ra_ngcf.models.ra_ngcf.objectives import Bpr, Softmax
-from ra_ngcf.models.ra_ngcf.scores import all_scores
+from ra_ngcf.models.ra_ngcf.scores import all_scores, scores_at_once
 from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
 VALIDATION_K = 20
-SCORES_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
+GROUP = 32
+LEAST_GAIN = 0.002  # of the validation figure, for training to count as still improving
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Progress:
 class Trainer:
     def __init__(self, graph: Graph, model: GraphModel, settings: Train, seed: int, workers: WorkerGroup) -> None:
         self.settings, self.workers = settings, workers
-        self.network = Network(graph, model, seed, workers.activations(settings), workers.add_up)
+        self.network = Network(graph, model, seed, workers.activations(settings.precision), workers.add_up)
         self.objective = (Softmax if settings.loss == "softmax" else Bpr)(self.network, graph, settings)
         self.parameters: list[Tensor] = [self.network.vectors, *self.network.weights]
         self.optimizers = Adam(self.parameters[:1]), Adam(self.parameters[1:])  # of the vectors, and of the weights
@@ -72,8 +74,7 @@ class Trainer:
             if validation and (epoch % settings.validate_every == 0 or epoch == epochs):
                 point |= self.validate(validation)
             progress.curve.append(point | {"seconds": time.monotonic() - start})
-            measured = [point for point in progress.curve if "recall" in point]
-            best = max(measured, key=lambda point: point["recall"] + point["ndcg"])["epoch"] if measured else epoch
+            best = _best_epoch(progress.curve) or epoch
             if best == epoch:
                 progress.best_epoch = epoch
                 _copy(self.parameters, self.best)
@@ -111,14 +112,18 @@ class Trainer:
     def validate(self, validation: Validation) -> dict[str, float]:
         device = self.network.like.device
         users, items = self.objective.vectors(torch.from_numpy(validation.users).to(device))
-        bias = torch.from_numpy(self.objective.item_bias).to(device)
-        size = SCORES_AT_ONCE[device.type] // len(items) + 1
-        lists = np.empty((len(users), min(VALIDATION_K, len(items))), np.int64)
+        padding = -len(items) % GROUP
+        items = functional.pad(items, (0, 0, 0, padding))
+        bias = torch.from_numpy(self.objective.item_bias - np.median(self.objective.item_bias))
+        bias = functional.pad(bias, (0, padding), value=-torch.inf).to(items)
+        size = scores_at_once(device.type) // len(items) + 1
+        lists = np.empty((len(users), min(VALIDATION_K, self.network.items)), np.int64)
         for start in range(0, len(users), size):
             block = slice(start, start + size)
-            scores = all_scores(users[block], items, self.network.tower) + bias
+            scores = all_scores(users[block], items, self.network.tower).add_(bias)
             scores[validation.seen[block].nonzero()] = -torch.inf
-            lists[block] = scores.topk(lists.shape[1]).indices.cpu().numpy()
+            lists[block] = _best(scores, lists.shape[1]).cpu().numpy()
+        lists[lists >= self.network.items] = -1
         measured = accuracy(validation.truth.hits(lists), validation.truth.totals, VALIDATION_K)
         recall, ndcg, count = self.workers.total(
             [measured["recall"].sum(), measured["ndcg"].sum(), len(users)], "validation"
@@ -131,6 +136,23 @@ class Trainer:
         finals = self.objective.vectors(torch.arange(self.network.users, device=self.network.like.device))
         users, items, *tower = (tensor.float().cpu().numpy() for tensor in (*finals, *self.network.tower))
         return users, items, tower
+
+
+def _best_epoch(curve: list[dict[str, float]]) -> int | None:
+    """The last whose validation was clearly above that of the best before it."""
+    epoch, figure = None, -1.0
+    for point in (point for point in curve if "recall" in point):
+        if point["recall"] + point["ndcg"] > figure * (1 + LEAST_GAIN):
+            epoch, figure = int(point["epoch"]), point["recall"] + point["ndcg"]
+    return epoch
+
+
+def _best(scores: Tensor, k: int) -> Tensor:
+    """Each row's best k lie in the k groups of columns with the highest maxima, and those are much quicker to find."""
+    groups = scores.unflatten(1, (GROUP, -1))
+    chosen = groups.amax(dim=1).topk(min(k, groups.shape[2]), sorted=False).indices
+    columns = (chosen[:, :, None] + torch.arange(GROUP, device=scores.device) * groups.shape[2]).flatten(1)
+    return columns.gather(1, scores.gather(1, columns).topk(k).indices)
 
 
 def _copy(sources: list[Tensor], targets: list[Tensor]) -> None:

@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ra_ngcf.models.ra_ngcf.products import dense_product
-
-LOGITS_AT_ONCE = {"cpu": 2**21, "cuda": 2**28}
+from ra_ngcf.models.ra_ngcf.scores import scores_at_once
 
 
 def bpr(positive: Tensor, negative: Tensor, vectors: Tensor, l2: float) -> Tensor:
@@ -32,7 +31,7 @@ class _LogSumExp(torch.autograd.Function):
     def forward(ctx: Any, users: Tensor, negatives: Tensor, weights: Tensor) -> Tensor:
         total = weights.new_zeros(())
         to_users, to_negatives = torch.empty_like(users), torch.zeros_like(negatives, dtype=weights.dtype)
-        size = LOGITS_AT_ONCE[users.device.type] // len(negatives)
+        size = scores_at_once(users.device.type) // len(negatives)
         for block, weight, out in zip(users.split(size), weights.split(size), to_users.split(size), strict=True):
             powers = dense_product(block, negatives.T).exp_()  # cosines are bounded, so this cannot overflow
             sums = powers.sum(dim=1).to(weights)

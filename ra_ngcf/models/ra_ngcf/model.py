@@ -23,7 +23,7 @@ ATTRIBUTE_WEIGHT = 0.5  # against the regions, as a chain's branches are all ove
 class RaNgcf(Model):
     """Its fit needs torch and may take many workers, so it is a stage of its own: see `fit.py`."""
 
-    name, table, per_user = "ra_ngcf", "user_vectors", True
+    name, user_table = "ra_ngcf", "user_vectors"
 
     kind: str  # `model.kind`; empty, with vectors of no width, for a model that was never trained
     vectors: Array  # [items, size]
@@ -53,14 +53,16 @@ class RaNgcf(Model):
     def for_catalog(self, catalog: ItemCatalog) -> Self:
         """An item with no vector takes the direction of those that have one in the same regions and categories."""
         new = (0, len(catalog) - len(self.bias))
+        known = np.pad(self.vectors.any(axis=1), new)
+        kinds = [
+            (catalog.regions, 1),
+            *((catalog.attributes[each], ATTRIBUTE_WEIGHT) for each in ("category", "chain")),
+        ]
+        if not new[1] and not any((kind[~known] @ (known @ kind)).any() for kind, _ in kinds):
+            return self  # and mapped vectors stay shared
         vectors = np.pad(self.vectors, (new, (0, 0)))
-        known = vectors.any(axis=1)
-        if known.any() and not known.all():
-            length = np.linalg.norm(vectors[known], axis=1).mean()
-            kinds = [
-                (catalog.regions, 1),
-                *((catalog.attribute(group), ATTRIBUTE_WEIGHT) for group in ("category", "chain")),
-            ]
+        if known.any():
+            length = np.linalg.norm(vectors, axis=1)[known].mean()
             directions = [weight * unit(kind[~known] @ unit(kind.T @ vectors)) for kind, weight in kinds]
             vectors[~known] = length * unit(np.sum(directions, axis=0))
         return replace(self, vectors=vectors, bias=np.pad(self.bias, new))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ra_ngcf.config.settings import GraphModel
 from ra_ngcf.core.arrays import Array
-from ra_ngcf.core.hashing import choose, scramble
+from ra_ngcf.core.hashing import scramble
 from ra_ngcf.models.ra_ngcf.graph import Graph, operator, region_mean
 from ra_ngcf.models.ra_ngcf.layer import aggregate
 from ra_ngcf.models.ra_ngcf.products import SparseMatrix
@@ -17,7 +17,7 @@ from ra_ngcf.models.ra_ngcf.rows import normalize, pick
 from ra_ngcf.models.ra_ngcf.scores import neumf_scores
 
 TOWER = (32, 16)  # NeuMF's hidden layers
-DROPOUT_MASKS = 4096  # drawn once; each node takes one at random in each layer of each step
+MASK_BITS = 12  # 4,096 dropout masks are drawn once; each node takes one at random in each layer of each step
 
 
 class Network(nn.Module):
@@ -32,12 +32,13 @@ class Network(nn.Module):
         super().__init__()
         self.settings, self.seed, self.like, self.add_up, self.workers = settings, seed, like, add_up, graph.workers
         self.users, self.items, self.regions = graph.sizes
-        self.keys = np.concatenate([scramble(graph.user_keys), np.arange(self.items + self.regions, dtype=np.uint64)])
+        keys = np.concatenate([scramble(graph.user_keys), np.arange(self.items + self.regions, dtype=np.uint64)])
+        self.random_bits = torch.from_numpy(scramble(seed, keys).view(np.int64)).to(like.device)
         size, generator = settings.dimensions, torch.Generator().manual_seed(seed)
 
         width = 2 * size if settings.kind == "neumf" else size
         bound = math.sqrt(6 / (self.items + width)) if settings.initialisation == "xavier" else 0.1
-        self.vectors = nn.Parameter(_uniform(self.keys, width, seed).mul_(bound))  # equations 1 to 3
+        self.vectors = nn.Parameter(_uniform(keys, width, seed).mul_(bound))  # equations 1 to 3
         self.weights = nn.ParameterList(_initial_weights(settings, generator))
         self.to(like.device)
 
@@ -45,7 +46,7 @@ class Network(nn.Module):
         self.operator = SparseMatrix(operator(graph, settings.operator), like) if self.depth else None
         self.region_mean = SparseMatrix(region_mean(graph), like)
         self.regionless = torch.from_numpy(np.diff(graph.regions.indptr) == 0).to(like)[:, None]
-        kept = torch.rand(DROPOUT_MASKS, size, generator=generator) >= settings.dropout
+        kept = torch.rand(2**MASK_BITS, size, generator=generator) >= settings.dropout
         self.masks = (kept / (1 - settings.dropout)).to(like)
 
     def forward(self, users: Tensor, items: Tensor | None = None, step: int | None = None) -> tuple[Tensor, Tensor]:
@@ -69,24 +70,24 @@ class Network(nn.Module):
 
     def _propagate(self, rows: Tensor, step: int | None) -> Tensor:
         """The rows' vectors of every layer, concatenated (equations 10 to 12); for LightGCN, averaged."""
-        nodes, keys, outputs = self.vectors.to(self.like), self.keys, []
+        nodes, bits, outputs = self.vectors.to(self.like), self.random_bits, []
         for layer in range(self.depth):
             nodes, picked = pick(nodes, rows)
             outputs.append(picked)
             messages = self._messages(nodes, layer)
             if layer == self.depth - 1:  # nothing reads the other rows of the last layer
-                nodes, messages, keys = picked, messages.index_select(0, rows), keys[rows.cpu().numpy()]
-            nodes = messages if self.settings.kind == "lightgcn" else self._layer(nodes, messages, layer, keys, step)
+                nodes, messages, bits = picked, messages.index_select(0, rows), bits.index_select(0, rows)
+            nodes = messages if self.settings.kind == "lightgcn" else self._layer(nodes, messages, layer, bits, step)
         outputs.append(nodes if self.depth else nodes.index_select(0, rows))
         if self.settings.kind == "lightgcn":
             return torch.stack(outputs).mean(0)
         return torch.cat([outputs[0], *map(normalize, outputs[1:])], dim=1)
 
-    def _layer(self, nodes: Tensor, messages: Tensor, layer: int, keys: Array, step: int | None) -> Tensor:
+    def _layer(self, nodes: Tensor, messages: Tensor, layer: int, bits: Tensor, step: int | None) -> Tensor:
         dropout = None
         if step is not None and self.settings.dropout:
-            picks = choose(DROPOUT_MASKS, self.seed, step, layer, keys)
-            dropout = self.masks.index_select(0, torch.from_numpy(picks).to(nodes.device))
+            odd = int(scramble(self.seed, step, layer).view(np.int64)[0]) | 1  # multiply-shift hashing, on the device
+            dropout = self.masks.index_select(0, (bits * odd >> 64 - MASK_BITS) + 2 ** (MASK_BITS - 1))
         return aggregate(nodes, messages, self.weights[layer].to(self.like), self.settings.slope, dropout)
 
     def _messages(self, nodes: Tensor, layer: int) -> Tensor:

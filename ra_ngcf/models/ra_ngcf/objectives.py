@@ -25,7 +25,8 @@ class Softmax:
 
     def __init__(self, network: Network, graph: Graph, settings: Train) -> None:
         self.network, self.settings, self.steps = network, settings, settings.steps_per_epoch
-        self.batch = graph.item_users.sum() / self.steps
+        item_weights = graph.item_users if graph.item_weights is None else graph.item_weights
+        self.batch = item_weights.sum() / self.steps
         # More data bears a sharper softmax: the best on validation fell from 0.14 at 200,000 pairs to 0.1 at 700,000.
         self.temperature = settings.temperature or float(
             np.clip(0.135 * (graph.item_users.sum() / 2e5) ** -0.25, 0.09, 0.15)
@@ -37,16 +38,17 @@ class Softmax:
             visits = graph.visits[users]
             weights = torch.from_numpy(visits.sum(axis=1)).to(network.vectors)
             self.blocks.append((_tensor(users, like), SparseMatrix(visits, like), weights))
-        self.item_bias = (settings.popularity * self.temperature * np.log(graph.item_users)).astype(np.float32)
+        self.item_bias = (settings.popularity * self.temperature * np.log(item_weights)).astype(np.float32)
 
     def epoch(self, number: int) -> Iterator[Tensor]:
         network = self.network
         random = np.random.default_rng([network.seed, number])
-        for step, block in enumerate(random.permutation(self.steps), number * self.steps):
+        order, size = random.permutation(self.steps), min(self.settings.negatives, network.items)
+        samples = _tensor(np.stack([random.choice(network.items, size, replace=False) for _ in order]), network.like)
+        for step, (block, sample) in enumerate(zip(order, samples, strict=True), number * self.steps):
             users, visits, weights = self.blocks[block]
             user_vectors, item_vectors = self.vectors(users, step)
-            sample = random.choice(network.items, min(self.settings.negatives, network.items), replace=False)
-            negatives = item_vectors.index_select(0, _tensor(sample, users))
+            negatives = item_vectors.index_select(0, sample)
             loss = losses.softmax(user_vectors, visits(item_vectors), weights, negatives, self.temperature)
             yield loss / self.batch
 
@@ -67,8 +69,10 @@ class Bpr:
 
     def epoch(self, number: int) -> Iterator[Tensor]:
         network = self.network
-        for step, triples in enumerate(self.batches(number), number * self.steps):
-            users, items = _tensor(triples[0], network.like), _tensor(triples[1:].ravel(), network.like)
+        batches = self.batches(number)
+        on_device = _tensor(np.hstack(batches), network.like).split([batch.shape[1] for batch in batches], dim=1)
+        for step, triples in enumerate(on_device, number * self.steps):
+            users, items = triples[0], triples[1:].ravel()
             user_vectors, item_vectors = network(users, items, step)
             positive, negative = network.scores(user_vectors, item_vectors.unflatten(0, (2, len(users))))
             used = functional.embedding(torch.cat([users, network.users + items]), network.vectors, sparse=True)

@@ -68,4 +68,4 @@ def add_product(total: Tensor, rows: Tensor, matrix: Tensor) -> Tensor:
 
 
 def _by_convolution(rows: Tensor) -> bool:
-    return not rows.is_cuda and rows.dtype == torch.float32 and len(rows) > 0
+    return rows.is_cpu and rows.dtype == torch.float32 and len(rows) > 0

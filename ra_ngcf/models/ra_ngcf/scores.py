@@ -5,6 +5,11 @@ from typing import Any
 from ra_ngcf.core.arrays import perceptron
 
 
+def scores_at_once(device: str) -> int:
+    """A CPU is quickest with what its cache holds, and a GPU with few launches."""
+    return 2**21 if device == "cpu" else 2**28
+
+
 def neumf_scores(users: Any, items: Any, tower: list[Any]) -> Any:
     """NeuMF's score of pairs, which broadcast: a dot product, plus a tower over the vectors' last columns."""
     width = len(tower[0])

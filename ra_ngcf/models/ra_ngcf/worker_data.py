@@ -18,6 +18,7 @@ from ra_ngcf.models.ra_ngcf.loop import Validation
 from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
 VALIDATION_USERS = 8000
+HALF_LIFE_DAYS, OLD_WEIGHT = 90, 0.2  # a pair counts by how lately it was visited, plus the second
 NODE_COST = 20  # a user's own layers take about as long as this many edges
 
 
@@ -61,7 +62,10 @@ def of_histories(
         raise UserError("No train row is a positive. Check ratings.liked_from.")
     regions = view.regions()[items] if with_regions else sparse.csr_array((len(items), 0), dtype=np.float32)
     regions = regions[:, np.flatnonzero(regions.sum(axis=0))]
-    graph = Graph(histories.column("user_key"), histories.liked[:, items], item_users[items], regions, workers.size)
+    visits = _weights(histories, by_time=bool(view.build.facts.cuts))[:, items]
+    item_weights = workers.total(visits.sum(axis=0, dtype=np.float64), "item weights")
+    visits.data *= (scale := item_users.sum() / item_weights.sum())
+    graph = Graph(histories.column("user_key"), visits, item_users[items], regions, workers.size, item_weights * scale)
 
     validation = None
     if validated is not None:
@@ -74,3 +78,9 @@ def of_histories(
     del histories
     pa.default_memory_pool().release_unused()  # Arrow would keep what the read took, for as long as training lasts
     return WorkerData(graph, ids, items, validation)
+
+
+def _weights(histories: Histories, by_time: bool) -> sparse.csr_array:
+    """A view counts for less than a purchase, and an old visit for less than a recent one."""
+    recency = OLD_WEIGHT + histories.fade(histories.field("day"), HALF_LIFE_DAYS) if by_time else 1
+    return histories.matrix(histories.strength * recency, histories.positive)

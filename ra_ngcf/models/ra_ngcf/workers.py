@@ -1,16 +1,18 @@
 """The workers of one training job, and the sums that they share."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ra_ngcf.config.settings import Train
+from ra_ngcf.core import console
 from ra_ngcf.core.arrays import Array
-from ra_ngcf.errors import UserError
+from ra_ngcf.models.ra_ngcf.devices import Gpus
+
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -19,30 +21,48 @@ class WorkerGroup:
 
     rank: int = 0
     size: int = 1
-    local_rank: int = 0
     local_size: int = 1
     horovod: Any = None
+    device: torch.device = CPU
+    cards: tuple[str | None, ...] = (None,)  # each worker's GPU, by its UUID
 
     @classmethod
-    def join(cls) -> "WorkerGroup":
-        """The group of whichever Horovod launcher started this process; with none, a group of one."""
+    def join(cls, wanted: str, assigned_gpu: int | None = None) -> "WorkerGroup":
+        """The group of whichever Horovod launcher started this process; with none, a group of one.
+
+        `wanted` is `train.device`. Without an assigned GPU, a worker takes that of its local rank.
+        """
+        gpus = Gpus(False, [], None, []) if wanted == "cpu" else Gpus.here()
         if "HOROVOD_RANK" not in os.environ:
-            return cls()
+            return cls().on(gpus, wanted, assigned_gpu or 0)
         # Milliseconds between Horovod's rounds. Short ones cut each sum's delay, but take 15% of a core that trains.
-        os.environ.setdefault("HOROVOD_CYCLE_TIME", "0.1" if torch.cuda.is_available() else "2")
+        os.environ.setdefault("HOROVOD_CYCLE_TIME", "0.1" if gpus.cards else "2")
         import horovod.torch as hvd
 
         hvd.init()
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // hvd.local_size()))
-        return cls(hvd.rank(), hvd.size(), hvd.local_rank(), hvd.local_size(), hvd)
+        group = cls(hvd.rank(), hvd.size(), hvd.local_size(), hvd)
+        return group.on(gpus, wanted, hvd.local_rank() if assigned_gpu is None else assigned_gpu)
+
+    def on(self, gpus: Gpus, wanted: str, index: int) -> "WorkerGroup":
+        card = gpus.choose(wanted, index)
+        if problem := gpus.problem(index):
+            console.err.print(f"train on the CPU, as {problem}.")
+        own = None if card is None else gpus.cards[card].uuid
+        cards = self.horovod.allgather_object(own, "cards") if self.size > 1 else [own]
+        return replace(self, device=CPU if card is None else torch.device("cuda", card), cards=tuple(cards))
+
+    @property
+    def sums_on_cards(self) -> bool:
+        """NCCL needs a card for each worker. Otherwise sums go through host memory, by Gloo."""
+        return len(set(self.cards) - {None}) == self.size and bool(self.horovod.nccl_built())
 
     def add_up(self, tensor: Tensor, name: str) -> Tensor:
         """Replace a tensor with its sum over the workers."""
         if self.size > 1:
-            # Horovod has no bfloat16, and without NCCL it needs host memory.
-            device = tensor.device if self.horovod.nccl_built() else "cpu"
-            sent = tensor.to(device, torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype)
+            kind = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype  # Horovod has no bfloat16
+            sent = tensor.to(tensor.device if self.sums_on_cards else CPU, kind)
             tensor.copy_(self.horovod.allreduce_(sent, name=name, op=self.horovod.Sum))
         return tensor
 
@@ -54,15 +74,12 @@ class WorkerGroup:
         """The first worker's value, on all of them."""
         return self.horovod.broadcast_object(value, 0, name) if self.size > 1 else value
 
-    def activations(self, settings: Train) -> Tensor:
+    def activations(self, precision: str) -> Tensor:
         """An empty tensor on this worker's device, in the precision that it computes in."""
-        if settings.device == "cuda" and not torch.cuda.is_available():
-            raise UserError("train.device is cuda, but torch finds no GPU. Set train.device: auto.")
-        if settings.device != "cpu" and torch.cuda.is_available():
-            device = torch.device("cuda", self.local_rank % torch.cuda.device_count())
-            torch.cuda.set_device(device)
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            device, native = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
-        halved = settings.precision == "bfloat16" or (settings.precision == "auto" and native)
-        return torch.empty(0, device=device, dtype=torch.bfloat16 if halved else torch.float32)
+            native = torch.cpu._is_avx512_bf16_supported()
+        halved = precision == "bfloat16" or (precision == "auto" and native)
+        return torch.empty(0, device=self.device, dtype=torch.bfloat16 if halved else torch.float32)

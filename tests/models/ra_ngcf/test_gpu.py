@@ -36,8 +36,8 @@ def trained(workers, **settings):
 @pytest.mark.parametrize("loss", ["softmax", "bpr"])
 def test_a_gpu_follows_the_cpu(device, precision, loss):
     found, expected = (
-        trained(WorkerGroup(), device=device, loss=loss, precision=precision),
-        trained(WorkerGroup(), device="cpu", loss=loss),
+        trained(WorkerGroup.join(device), loss=loss, precision=precision),
+        trained(WorkerGroup(), loss=loss),
     )
     np.testing.assert_allclose(found, expected, rtol=2e-3 if precision == "float32" else 5e-2)
 
@@ -45,7 +45,7 @@ def test_a_gpu_follows_the_cpu(device, precision, loss):
 @pytest.mark.skipif(not importlib.util.find_spec("horovod"), reason="no Horovod")
 @pytest.mark.parametrize("device", DEVICES)
 def test_two_workers_follow_one(device, tmp_path):
-    """With one card, they share it."""
+    """With one card they share it, and sum through host memory. With two, by NCCL where Horovod has it."""
     launcher = [sys.executable, "-m", "ra_ngcf.models.ra_ngcf.horovodrun", "-np", "2"]
     subprocess.run(
         [*launcher, sys.executable, "-m", "tests.models.ra_ngcf.test_gpu", device, tmp_path / "found.npy"],
@@ -53,12 +53,12 @@ def test_two_workers_follow_one(device, tmp_path):
         timeout=120,
     )
     np.testing.assert_allclose(
-        np.load(tmp_path / "found.npy"), trained(WorkerGroup(), device=device, loss="bpr"), rtol=2e-3
+        np.load(tmp_path / "found.npy"), trained(WorkerGroup.join(device), loss="bpr"), rtol=2e-3
     )
 
 
 if __name__ == "__main__":
-    workers = WorkerGroup.join()
-    found = trained(workers, device=sys.argv[1], loss="bpr")
+    workers = WorkerGroup.join(sys.argv[1])
+    found = trained(workers, loss="bpr")
     if workers.rank == 0:
         np.save(sys.argv[2], found)
