@@ -3,12 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup s3 demo test check check-infra docs lock bench
+.PHONY: setup s3 emulators demo test check check-infra docs lock bench gpu
 
 setup: .venv/.horovod .venv/.classes
 
 s3: .venv/.jars
 	$(BIN)/python -m ra_ngcf.lake.jars --s3
+
+emulators: .venv/.emulators
 
 demo: setup
 	$(BIN)/ra-ngcf demo demo
@@ -21,6 +23,10 @@ check: .venv/.packages
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It sets nothing up, so that a borrowed GPU spends its time on the tests and the timings.
+gpu:
+	$(BIN)/python -m benchmarks.gpu
 
 check-infra: setup
 	infra/check.sh
@@ -56,6 +62,10 @@ bench: setup .venv-peers/.ready
 
 .venv/.classes: .venv/.jars infra/setup/classes.sh
 	infra/setup/classes.sh $(CURDIR)/$(BIN)/python
+	@touch $@
+
+.venv/.emulators: infra/setup/emulators.sh | .venv/.jars
+	infra/setup/emulators.sh $(BIN)/python .venv/emulators
 	@touch $@
 
 # RecBole and RecTools each need a NumPy that LensKit refuses, so the peers have three environments.

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import accuracy, backtests, commands, neighbors, scoring, training, workers
+from benchmarks import accuracy, backtests, commands, live, neighbors, scoring, training, workers
 
 BENCHMARKS = {
     "step": training.step,
@@ -20,6 +20,9 @@ BENCHMARKS = {
     "backtests": backtests.backtests,
     "openings": backtests.openings,
     "scoring": scoring.scoring,
+    "live": live.live,
+    "live-large": live.large,
+    "scale": commands.scale,
     "pipeline": commands.against_als,
     "costs": commands.fixed_costs,
     "sizes": commands.sizes,

@@ -28,7 +28,7 @@ def backtests():
             new = {"ours": past.judge(_lists(product), later, new=True) | ran}
             product("score", settings=["scoring.exclude_seen=false"])
             everything = {"ours": past.judge(_lists(product), later, new=False)}
-            new["RecTools, two stages"] = _rectools(past, later, folder)
+            new["RecTools, two stages"] = rectools(past, later, folder)
         new["recent popularity"] = _tuned(past, later, _popular, [None], (7, 30))
         new["EASE"] = _tuned(past, later, ease, [30, 300])
         new["item-item filter"] = _tuned(past, later, item_filter, [(0.3, 0.35), (0.5, 0.25)])
@@ -55,7 +55,7 @@ def _lists(product):
     return product.catalog.lake.read("recommendations").to_pandas()
 
 
-def _rectools(past, later, folder):
+def rectools(past, later, folder):
     days = (past.visits.timestamp.max() - past.visits.timestamp.quantile(0.8)).days
     ran = watched([HERE.parent / ".venv-peers/rectools/bin/python", HERE / "peers/two_stage.py", folder, days])
     return past.judge(pd.read_csv(f"{folder}/lists.csv", dtype={"user_id": str, "item_id": str}), later, new=True) | ran

@@ -71,3 +71,14 @@ def sizes():
             } | found
             print(visits, figures[visits], flush=True)
     return figures
+
+
+def scale():
+    """The two Spark stages at 10 and 100 million generated rows, and a whole run at 30 million, at one epoch a fit."""
+    figures, stages = {}, ("build-graph", "build-item-models")
+    for visits, commands in ((10_000_000, stages), (30_000_000, ["run"]), (100_000_000, stages)):
+        with tempfile.TemporaryDirectory() as folder:
+            product = generated(folder, visits, "train.max_epochs=1")
+            figures[visits] = {command: product(command) for command in commands}
+            print(visits, figures[visits], flush=True)
+    return figures

@@ -76,11 +76,15 @@ WITHOUT_TEST = ("interactions.where=split != 'test'", "interactions.columns.spli
 def watched(command, env=None):
     """Runs a command. Returns its seconds, its processes' peak memory together, and the JSON that it printed last."""
     with tempfile.TemporaryFile("w+") as output:
-        start, peak = time.perf_counter(), 0
+        start, peak, python = time.perf_counter(), 0, 0
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=output, env=os.environ | (env or {}))
         while process.poll() is None:
             try:
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+                family = [
+                    (each.name(), each.memory_info().rss) for each in [process, *process.children(recursive=True)]
+                ]
+                peak = max(peak, sum(size for _, size in family))
+                python = max(python, *(size for name, size in family if name != "java"))
                 process.wait(0.25)
             except psutil.Error:
                 continue
@@ -90,7 +94,11 @@ def watched(command, env=None):
     if process.returncode:
         raise RuntimeError("\n".join(lines[-30:]))
     printed = [json.loads(line.partition("FIGURES ")[2]) for line in lines if "FIGURES " in line]
-    return {"seconds": round(seconds, 2), "peak GB": round(peak / 1e9, 2)} | (printed[-1] if printed else {})
+    return {
+        "seconds": round(seconds, 2),
+        "peak GB": round(peak / 1e9, 2),
+        "largest Python GB": round(python / 1e9, 2),
+    } | (printed[-1] if printed else {})
 
 
 def peer(environment, script, *arguments, matrices=(), env=None):

@@ -50,7 +50,7 @@ def _our_step():
     visits = Dataset("gowalla-standard").matrix("train")
     visits = visits[:, np.flatnonzero(visits.sum(axis=0))]
     graph = Graph(np.arange(visits.shape[0]), visits, visits.sum(axis=0), sparse.csr_array((visits.shape[1], 0)))
-    model = GraphModel(kind="ngcf", initialisation="xavier", slope=0.2, dropout=0.1)
+    model = GraphModel(kind="ngcf", layers=3, initialisation="xavier", slope=0.2, dropout=0.1)
     trainer = Trainer(graph, model, Train(loss="bpr", precision="float32", learning_rate=0.001), 0, WorkerGroup())
     moments = []
     for loss in itertools.islice(trainer.objective.epoch(0), 36):

@@ -1,10 +1,13 @@
-"""Recommendations from Python. Only a condition or a file of exclusions that no scoring has applied needs Spark."""
+"""ra-ngcf from Python. A Recommender needs Spark only for a condition or exclusions that no scoring has applied."""
 
+import contextlib
 import dataclasses
+import html
 import logging
 import math
+import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -14,13 +17,19 @@ from pyarrow.dataset import field
 
 from ra_ngcf.config import loading
 from ra_ngcf.config.settings import MAX_K, Config, Scoring
+from ra_ngcf.core import allocator
 from ra_ngcf.data import dates, ids
 from ra_ngcf.errors import NotFound, UserError
+from ra_ngcf.evaluation.report.document import Report
 from ra_ngcf.lake.catalog import Catalog
+from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Build, ScoringRun
 from ra_ngcf.lake.schemas import list_table
 
 if TYPE_CHECKING:  # numba and SciPy take most of a second to import, and a stored list needs neither
+    import pandas as pd
+
+    from ra_ngcf.experiments.backtest import Backtest
     from ra_ngcf.live import LiveModel
 
 PAIRS_AT_ONCE = 20_000_000
@@ -54,9 +63,14 @@ class Recommender:
     """
 
     def __init__(
-        self, config: str | Path | Config, overrides: Iterable[str] = (), *, pairs_at_once: int = PAIRS_AT_ONCE
+        self,
+        config: str | Path | dict[str, Any] | Config,
+        overrides: Iterable[str] = (),
+        *,
+        pairs_at_once: int = PAIRS_AT_ONCE,
     ) -> None:
         self.config = config if isinstance(config, Config) else loading.load(config, overrides)
+        self._temporary_lake: object = None  # which lasts as long as this does
         self._pairs_at_once, self._lock = pairs_at_once, threading.Lock()
         self._loaded: LiveModel | None = None
 
@@ -74,10 +88,7 @@ class Recommender:
         self.config.list_named(list)
         catalog, table = Catalog(self.config), list_table(list)  # as it is now
         lake, own = catalog.lake, field("user_id").isin(ids.spellings(user_id))
-        if not lake.has_table(table):
-            raise NotFound(f"{lake} has no {table} yet. `ra-ngcf score` makes them.")
-        stored = [date.fromisoformat(part["run_date"]) for part in lake.delta(table).partitions()]
-        for day in sorted((day for day in stored if day <= dates.latest_possible()), reverse=True):
+        for day in _run_dates(catalog, table):
             rows = lake.read(table, where=(field("run_date") == day) & own).sort_by("rank")
             if len(rows):
                 listed = field("item_id").isin(rows["item_id"].combine_chunks())
@@ -134,6 +145,46 @@ class Recommender:
             raise NotFound(f"The published model has no item {str(item_id)!r}.")
         return [Recommendation(**row) for row in self._live.similar(item, settings)]
 
+    def lists(self, name: str | None = None) -> "pd.DataFrame":
+        """Everyone's stored list of the newest run date, with the items' names."""
+        self.config.list_named(name)
+        catalog, table = Catalog(self.config), list_table(name)
+        rows = catalog.lake.read(table, where=field("run_date").isin(_run_dates(catalog, table)[:1]))
+        items = catalog.latest(Build).folder.read("items", ["item_id", "name"])
+        return rows.join(items, "item_id").sort_by([("user_id", "ascending"), ("rank", "ascending")]).to_pandas()
+
+    def metrics(self) -> "pd.DataFrame":
+        """The published model's rows of the table `metrics`."""
+        catalog = Catalog(self.config)
+        return catalog.lake.read("metrics", where=field("model_id") == catalog.serving().model_id).to_pandas()
+
+    def report(self) -> Report:
+        catalog = Catalog(self.config)
+        return Report((catalog.lake / catalog.serving().owner).read_bytes("report.html").decode())
+
+    def summary(self) -> dict[str, str]:
+        """What the published model learnt from, and how it did."""
+        catalog = Catalog(self.config)
+        model, metric = catalog.serving(), f"recall@{catalog.serving().config.evaluation.k[0]}"
+        build, recall = catalog.build_of(model).facts, self.metrics().query("split == 'test' and metric == @metric")
+        lines = {
+            "model": model.model_id,
+            "learnt from": f"{build.rows.used:,} pairs of {build.all_users:,} users and {build.items:,} items",
+        }
+        lines |= {"up to": str(build.last_day)} if build.last_day else {}
+        for row in recall[recall.scorer.isin(["blend", "recent_popularity", "nearby", "popularity"])].itertuples():
+            lines[f"test {metric}" + f" of {row.scorer}" * (row.scorer != "blend")] = f"{row.value:.3f}"
+        return lines | {"lake": "temporary" if self._temporary_lake else self.config.lake}
+
+    def _repr_html_(self) -> str | None:
+        if not Catalog(self.config).published():
+            return None
+        rows = (
+            f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>"
+            for name, text in self.summary().items()
+        )
+        return f"<table>{''.join(rows)}</table>"
+
     def knows(self, item_id: Id) -> bool:
         return self._live.item(item_id) >= 0
 
@@ -160,6 +211,62 @@ class Recommender:
             with self._lock:
                 self._loaded = self._loaded or LiveModel(self.config, self._pairs_at_once)
         return self._loaded
+
+
+def fit(
+    interactions: Any, *, lake: str | Path | None = None, date: date | str | None = None, **settings: Any
+) -> Recommender:
+    """What `ra-ngcf run` does, from frames or paths. The keywords are the config's sections, such as `items`.
+
+    A source with settings of its own takes its frame as `path`. With no `lake`, one lasts as long as the result does.
+    """
+    allocator.limit_spinning()
+    from ra_ngcf.stages.run import run
+
+    temporary = None if lake else tempfile.TemporaryDirectory(prefix="ra-ngcf-")
+    with _configured(interactions, temporary.name if temporary else str(lake), settings) as config:
+        run(config, None if date is None else _day(date))
+    model = Recommender(config)
+    model._temporary_lake = temporary
+    return model
+
+
+def backtest(
+    interactions: Any, *, date: date | str, days: int = 30, lake: str | Path | None = None, **settings: Any
+) -> "Backtest":
+    """What `ra-ngcf backtest` does, from the same arguments as `fit`."""
+    allocator.limit_spinning()
+    from ra_ngcf.experiments import backtest as stage
+
+    with (
+        tempfile.TemporaryDirectory(prefix="ra-ngcf-") as folder,
+        _configured(interactions, str(lake or folder), settings) as config,
+    ):
+        return stage.backtest(config, _day(date), days)
+
+
+@contextlib.contextmanager
+def _configured(interactions: Any, lake: str, settings: dict[str, Any]) -> Iterator[Config]:
+    from ra_ngcf.ingest.dataframes import as_sources
+
+    folder = Folder(lake.rstrip("/") if "://" in lake else str(Path(lake).expanduser().resolve())) / "inputs" / new_id()
+    with contextlib.ExitStack() as held:
+        yield loading.load(as_sources(settings | {"interactions": interactions, "lake": lake}, folder, held))
+
+
+def _day(given: date | str) -> date:
+    try:
+        return date.fromisoformat(str(given)[:10])
+    except ValueError:
+        raise UserError(f"date takes a day such as 2026-11-30, not {given!r}.") from None
+
+
+def _run_dates(catalog: Catalog, table: str) -> Sequence[date]:
+    """The newest first."""
+    if not catalog.lake.has_table(table):
+        raise NotFound(f"{catalog.lake} has no {table} yet. `ra-ngcf score` makes them.")
+    stored = [date.fromisoformat(part["run_date"]) for part in catalog.lake.delta(table).partitions()]
+    return sorted((day for day in stored if day <= dates.latest_possible()), reverse=True)
 
 
 def _several(given: Sequence[Id] | Id) -> Sequence[Id]:

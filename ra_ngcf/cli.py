@@ -30,8 +30,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-# How long torch's idle threads spin. The default is so long that two jobs on the same cores are each five times slower.
-SPIN_COUNT = "500"
 PAIRS_FOR_ONE_USER = 20_000
 DEFAULT_CONFIG = Path("config.yaml")
 File = Annotated[Path, typer.Option("--config", metavar="FILE", help="The YAML config.")]
@@ -52,12 +50,12 @@ IdFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the new
 def main(*words: str) -> None:
     """The entry point. The files in jobs/ give their command's name."""
     arguments = [*words, *sys.argv[1:]]
-    if arguments[:1] in (["train"], ["run"], ["demo"], ["experiment"], ["backtest"]):
+    if arguments[:1] in (["train"], ["run"], ["demo"], ["experiment"], ["backtest"], ["tune"]):
         allocator.restart_tuned()
     if words and "PYSPARK_GATEWAY_PORT" in os.environ:  # a job under spark-submit
         threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # ids outside the locale's letters
-    os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
+    allocator.limit_spinning()
     app(arguments, prog_name="ra-ngcf")
 
 
@@ -281,12 +279,37 @@ def backtest(
     days: Annotated[int, typer.Option(min=1, help="How many days after it to judge on.")] = 30,
     file: File = DEFAULT_CONFIG,
     sets: Sets = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: backtest-DATE.html, beside the config.")
+    ] = None,
 ) -> None:
     """Train on the past, and count the visits that the lists would have found. Publishes nothing."""
     config = _load(file, sets)
     from ra_ngcf.experiments.backtest import backtest
 
-    backtest(config, day.date(), days)
+    output = output or file.with_name(f"backtest-{day.date()}.html")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    backtest(config, day.date(), days).report.save(output)
+    print(f"\nReport: {output}")
+
+
+@command
+def tune(
+    file: File = DEFAULT_CONFIG,
+    sets: Sets = None,
+    trials: Annotated[int | None, typer.Option(min=1, help="In all, with those of earlier calls. Default: 20.")] = None,
+    minutes: Annotated[float | None, typer.Option(min=0.001, help="Start no trial after this long.")] = None,
+    space: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Dotted settings, each with values to try.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: tuned.yaml, beside the config.")] = None,
+) -> None:
+    """Search for better settings, judged on validation rows. The same command resumes. Publishes nothing."""
+    _load(file, sets)
+    require("tune", "optuna")
+    from ra_ngcf.experiments.tune import tune
+
+    tune(file, sets or [], space, trials, minutes, output or file.with_name("tuned.yaml"))
 
 
 @command

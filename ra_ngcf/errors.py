@@ -57,6 +57,8 @@ def explain(error: BaseException) -> str | None:
         return on_executor[1]
     if cancelled := re.search(r"\[SPARK_JOB_CANCELLED\] Job \d+ cancelled (The cluster .*?\.) SQLSTATE", text):
         return cancelled[1]
+    if scheme := re.search(r"No FileSystem for scheme \W*(\w+)|Class org\.apache\.hadoop\.fs\.(azure)", text):
+        return f"Spark reads Delta inputs and polygons itself, and needs Hadoop's {scheme[1] or scheme[2]} connector."
     causes = re.findall(r"^(?:Caused by: |: )?([\w.]+(?:Error|Exception): .*)", text, re.MULTILINE)
     cause = causes[-1] if causes else text.partition("\n")[0]
     return f"{cause[:600]} (RA_NGCF_TRACEBACK=1 shows more.)"

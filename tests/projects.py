@@ -4,6 +4,7 @@ import contextlib
 import csv
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ import psutil
 import pyarrow as pa
 import yaml
 from deltalake import QueryBuilder
+from pandas.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from ra_ngcf.cli import app
@@ -126,3 +128,36 @@ def listening(pid):
 def backwards(ranker):
     """One that lists the worst first."""
     return replace(ranker, weights=[-ranker.weights[0]])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextlib.contextmanager
+def server(command, env, folder):
+    """Yields its process and the free port that it is given last, once it listens there."""
+    port = free_port()
+    with (folder / "server.log").open("w") as log:
+        process = subprocess.Popen([*command, str(port)], env=env, cwd=folder, stdout=log, stderr=log)
+    try:
+        while not any(
+            each.laddr.port == port and each.status == psutil.CONN_LISTEN for each in psutil.net_connections()
+        ):
+            assert process.poll() is None, (folder / "server.log").read_text()
+            time.sleep(0.1)
+        yield process, port
+        assert listening(process.pid) == {"127.0.0.1"}
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def assert_same_results(project, published):
+    for table, order in {
+        "user_item_edges": ["user_id", "item_id"],
+        "location_item_ratings": ["location_id", "item_id"],
+    }.items():
+        assert_frame_equal(*(each.table(table).sort_values(order, ignore_index=True) for each in (project, published)))
+    assert_frame_equal(*(each.lists(FIRST).drop(columns="model_id") for each in (project, published)), atol=1e-3)

@@ -60,7 +60,7 @@ def test_changed_constants_leave_a_published_models_lists_alone_and_a_new_versio
     checkout.edit("features/geography.py", "(0.25, 2.0, 16.0)", "(9.0, 90.0, 900.0)")
     checkout.edit("data/user_batch.py", "longest: int = 1000", "longest: int = 1")
     assert checkout.run(*LIVE).stdout == before
-    checkout.edit("features/geography.py", '"geography", 2', '"geography", 99')
+    checkout.edit("features/geography.py", '"geography", 3', '"geography", 99')
     refitted = checkout.run(*LIVE)
     assert "Refitting its ranker" in refitted.stderr
     assert "item models" not in refitted.stderr

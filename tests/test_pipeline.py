@@ -18,6 +18,7 @@ from ra_ngcf.lake.folder import Folder
 from ra_ngcf.models.base import Models
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
+from ra_ngcf.ranker.lists import Request
 from ra_ngcf.retrieval import filters
 from ra_ngcf.retrieval.popular import PopularNearby
 
@@ -51,7 +52,7 @@ def ranked(name, bundle, histories, k=K, **settings):
     """[users, k] of items, padded with −1."""
     users = bundle.batch(histories)
     if name == "blend":
-        rows, lists = bundle.recommend(users, Scoring(k=k, **settings)), np.full((len(users), k), -1)
+        rows, lists = bundle.recommend(users, Request(Scoring(k=k, **settings))), np.full((len(users), k), -1)
         places = index_in(rows["user_id"], histories.table["user_id"]), rows["rank"].to_numpy() - 1
         lists[places] = index_in(rows["item_id"], bundle.catalog.ids)
         return lists

@@ -1,7 +1,10 @@
 """RecTools' two-stage model: FOLDER DAYS, on the folder's visits.csv. The reranker learns from its last DAYS."""
 
+import json
 import sys
+import time
 
+import numpy as np
 import pandas as pd
 from catboost import CatBoostRanker
 from implicit.als import AlternatingLeastSquares
@@ -29,3 +32,10 @@ model = CandidateRankingModel(
 )
 lists = model.fit(dataset).recommend(pairs.user_id.unique(), dataset, k=20, filter_viewed=True)
 lists.to_csv(f"{folder}/lists.csv", index=False)
+
+seconds = []
+for user in pairs.user_id.unique()[:100]:
+    start = time.perf_counter()
+    model.recommend([user], dataset, k=20, filter_viewed=True)
+    seconds.append(time.perf_counter() - start)
+print("FIGURES", json.dumps({"one user, median ms": round(1000 * np.median(seconds), 2)}))

@@ -2,6 +2,7 @@
 config: ../../benchmarks/conf/yelp-zip.yaml
 output: ../../results/ra-ngcf
 seeds: [0, 1]
+set: {model.layers: 3, train.steps_per_epoch: 8, train.learning_rate: 0.01, train.patience: 3}
 extras: [statistics, user_maps, items_per_region]  # Table 2, Figures 5 and 6
 tables:
   - title: Table 3, our recipe
@@ -42,7 +43,7 @@ tables:
   - title: Table 3, the paper's recipe
     measure: graph
     set:  # as in conf/presets/ra-ngcf-paper.yaml
-      model: {operator: printed, initialisation: xavier, slope: 0.2, dropout: 0.1}
+      model: {layers: 3, operator: printed, initialisation: xavier, slope: 0.2, dropout: 0.1}
       train: {loss: bpr, learning_rate: 0.001, weight_learning_rate: 0.001, max_epochs: 400, validate_every: 5, patience: 3}
     variants:
       NGCF: {model.kind: ngcf}

@@ -57,11 +57,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return settings
 
 
-def load(path: str | Path, overrides: Iterable[str] = ()) -> Config:
-    return build(overridden(Path(path), overrides), Path(path))
+def load(given: str | Path | dict[str, Any], overrides: Iterable[str] = ()) -> Config:
+    """From a file, or from its settings, whose relative paths then start from the working directory."""
+    if isinstance(given, dict):
+        return build(overridden(given, overrides), Path("settings"))
+    return build(overridden(Path(given), overrides), Path(given))
 
 
-def overridden(path: Path, overrides: Iterable[str]) -> dict[str, Any]:
+def overridden(path: Path | dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
     """The file's settings. Each override is `dotted.key=value`, with the value in YAML."""
     changes = {}
     for override in overrides:
@@ -70,7 +73,7 @@ def overridden(path: Path, overrides: Iterable[str]) -> dict[str, Any]:
             raise UserError(f"--set takes dotted.key=value, not '{override}'.")
         is_sql = key.strip().endswith((".where", ".eligible")) and value != "null" and not value.startswith('"')
         changes[key.strip()] = value if is_sql else _parse(value, f"--set {key}")
-    return changed(read_yaml(path), changes)
+    return changed(path if isinstance(path, dict) else read_yaml(path), changes)
 
 
 def changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -16,13 +16,14 @@ LIST_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
 
 def _resolve(path: str, info: ValidationInfo) -> str:
-    if "://" in path and not path.startswith("file://"):
+    if not path or ("://" in path and not path.startswith("file://")):
         return path.rstrip("/")
     folder = (info.context or {}).get("folder", Path.cwd())
     return str((folder / Path(path.removeprefix("file://")).expanduser()).resolve())
 
 
-Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
+AsText = BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)
+Location = Annotated[str, Field(min_length=1), AsText, AfterValidator(_resolve)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
 
@@ -53,8 +54,10 @@ class Source(Section):
     required: ClassVar[tuple[str, ...]]
     optional: ClassVar[tuple[str, ...]]
 
-    path: Location
-    """A file, folder or glob, local or `s3a://`."""
+    path: Annotated[str, AsText, AfterValidator(_resolve)] = ""
+    """A file, folder or glob, local or [on a store](cluster.md#stores)."""
+    table: str | None = Field(default=None, min_length=1)
+    """In place of `path`: a table or view of the running Spark session."""
     columns: dict[str, str | None] = {}
     """Our name → the file's, where it is not recognised. `null` ignores a column."""
     where: str | None = None
@@ -72,8 +75,15 @@ class Source(Section):
     null_values: Annotated[list[str], OneOrMore] = []
     """Texts that mean "missing", beside the empty one."""
 
+    @property
+    def origin(self) -> str:
+        """For messages."""
+        return self.path or f"the table {self.table}"
+
     @model_validator(mode="after")
     def _known_columns(self) -> Self:
+        if bool(self.path) == bool(self.table):
+            raise ValueError("give path or table, not both" if self.path else "path is required")
         known = self.required + self.optional
         if unknown := [name for name in self.columns if name not in known]:
             raise ValueError(f"columns has '{unknown[0]}', which is none of {', '.join(known)}")
@@ -367,16 +377,31 @@ class Spark(Section):
     executor_wait_seconds: float = Field(default=900, gt=0)
     """On a cluster, a job fails when it has had work to do and no executor to do it for this long."""
     shared_filesystem: bool = False
-    """Says that every host of the cluster mounts the local paths in this file. Without it, a cluster needs S3."""
+    """Says that every host of the cluster mounts the local paths in this file. Without it, a cluster needs a store."""
     conf: dict[str, str] = {}
     """Any other Spark settings."""
+
+
+def _tracking_uri(uri: str, info: ValidationInfo) -> str:
+    if uri.startswith("sqlite:///"):
+        return "sqlite:///" + _resolve(uri.removeprefix("sqlite:///"), info)
+    return uri if uri.startswith("databricks") else _resolve(uri, info)
+
+
+class Tracking(Section):
+    """Where evaluations are recorded, beside the lake."""
+
+    mlflow: Annotated[str, Field(min_length=1), AfterValidator(_tracking_uri)] | None = None
+    """An MLflow tracking URI, such as `sqlite:///mlflow.db`. It needs the extra `mlflow`."""
+    experiment: str = "ra-ngcf"
+    """The MLflow experiment that holds the runs."""
 
 
 class Config(Section):
     """One YAML file. Relative paths are relative to it."""
 
     lake: Location
-    """Where everything is written: a folder, or `s3a://bucket/prefix`."""
+    """Where everything is written: a folder, or one [on a store](cluster.md#stores)."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Of the split, the training and the clusters."""
     interactions: Interactions
@@ -396,6 +421,7 @@ class Config(Section):
     """More lists from the same pass, by name, in `lists/<name>`. Each has `scoring`'s keys, with those as defaults."""
     keep: Keep = Keep()
     spark: Spark = Spark()
+    tracking: Tracking = Tracking()
 
     @model_validator(mode="before")
     @classmethod
@@ -450,8 +476,8 @@ class Config(Section):
 
     def input_paths(self) -> list[str]:
         sources = [self.interactions, self.items, self.users, self.postal_codes, self.regions.polygons]
-        return [source.path for source in sources if source]
+        return [source.path for source in sources if source and source.path]
 
     def recorded(self) -> dict[str, Any]:
-        """What the catalog and the report hold: everything but `spark.conf`, which may carry credentials."""
-        return self.model_dump(mode="json", exclude={"spark": {"conf"}})
+        """What the catalog and the report hold: all but the two settings that may carry credentials."""
+        return self.model_dump(mode="json", exclude={"spark": {"conf"}, "tracking": {"mlflow"}})

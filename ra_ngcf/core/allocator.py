@@ -23,6 +23,11 @@ def restart_tuned() -> None:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ENVIRONMENT | {RESTARTED: "1"})
 
 
+def limit_spinning() -> None:
+    """Before torch is imported. Its idle threads spin so long that two jobs on the same cores are five times slower."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "500")
+
+
 def release() -> None:
     """Give freed memory back, for the stages that follow."""
     import pyarrow as pa  # which the command line's start must not wait for

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -10,8 +11,8 @@ from rich.table import Table
 
 from ra_ngcf.errors import printable
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+_console = partial(Console, markup=False, highlight=False, emoji=False, force_jupyter=False)
+out, err = _console(soft_wrap=True), _console(soft_wrap=True, stderr=True)
 
 Advance = Callable[[str], None]
 
@@ -53,4 +54,4 @@ def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -
     for row in rows:
         drawn.add_row(*(f"{value:.4f}" if isinstance(value, float) else printable(value) for value in row))
     out.print(f"\n{printable(title)}", style="bold")
-    (out if out.is_terminal else Console(markup=False, highlight=False, emoji=False, width=10_000)).print(drawn)
+    (out if out.is_terminal else _console(width=10_000)).print(drawn)

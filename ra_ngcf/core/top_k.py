@@ -20,7 +20,7 @@ Found = tuple[Array, Array]  # [users, n] items and scores, best first, padded w
 class ItemFilter(NamedTuple):
     """Which items each user may be given."""
 
-    offsets: Array  # with `barred`: each user's items that they may not
+    offsets: Array  # with `barred`: each user's sorted items that they may not
     barred: Array
     allowed: Array  # [items]
     homes: Array  # [users, 3]; NaN for a user with no distance limit
@@ -51,6 +51,7 @@ class ItemFilter(NamedTuple):
     def without(self, more: sparse.csr_array) -> "ItemFilter":
         """`more` is [users, items], above 0 where an item is barred too."""
         barred = self._barred_matrix() + more
+        barred.sort_indices()
         return self._replace(offsets=barred.indptr.astype(np.int32), barred=barred.indices.astype(np.int32))
 
     def _barred_matrix(self) -> sparse.csr_array:
@@ -76,6 +77,19 @@ def best_of_product(left: sparse.csr_array, right: sparse.csr_array, item_filter
     return heap.unpack(heaps)
 
 
+def best_in_order(order: Array, scores: Array, item_filter: ItemFilter, size: int, near: tuple | None = None) -> Found:
+    """By [items] scores that are the same for every user, which `order` sorts from the highest.
+
+    Given `near`, the users' positions, the items' and a scale in km, a score is divided by 1 + (km / scale)².
+    """
+    heaps, (homes, positions, km) = (
+        heap.heaps(len(item_filter.homes), size),
+        near or (item_filter.homes, item_filter.positions, np.inf),
+    )
+    _walk(heaps, order, scores.astype(np.float32, copy=False), (homes, positions, float(km)), tuple(item_filter))
+    return heap.unpack(heaps)
+
+
 def best_of_rows(matrix: sparse.csr_array, size: int, item_filter: ItemFilter | None = None) -> Found:
     """By its own entries."""
     item_filter = item_filter or ItemFilter.of(sparse.csr_array(matrix.shape))
@@ -92,6 +106,38 @@ def _within_reach(user: int, item: Any, homes: Array, positions: Array, squared_
         homes[user, 2] - positions[item, 2],
     )
     return x * x + y * y + z * z <= squared_chord
+
+
+@njit(cache=True, forceinline=True)
+def passes(user: int, item: Any, item_filter: tuple) -> bool:
+    offsets, barred, allowed, homes, positions, squared_chord = item_filter
+    low, high = offsets[user], offsets[user + 1]
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if barred[middle] < item else (low, middle)
+    is_barred = low < offsets[user + 1] and barred[low] == item
+    return allowed[item] and not is_barred and _within_reach(user, item, homes, positions, squared_chord)
+
+
+@njit(nogil=True, cache=True)
+def _walk(heaps: Array, order: Array, scores: Array, near: tuple, item_filter: tuple) -> None:
+    homes, positions, km = near
+    for user in range(len(heaps)):
+        best, bar, is_discounted = heaps[user], np.float32(-np.inf), km < np.inf and not np.isnan(homes[user, 0])
+        for item in order:
+            score = scores[item]
+            if score <= bar:
+                break
+            if is_discounted:
+                x, y, z = (
+                    homes[user, 0] - positions[item, 0],
+                    homes[user, 1] - positions[item, 1],
+                    homes[user, 2] - positions[item, 2],
+                )
+                score = np.float32(score / (1 + (x * x + y * y + z * z) / (km * km)))
+            if score > bar and passes(user, item, item_filter):
+                heap.push(best, heap.pack(score, item))
+                bar = heap.worst_score(best)
 
 
 @njit(nogil=True, cache=True)

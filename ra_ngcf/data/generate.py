@@ -20,6 +20,7 @@ CITIES = {
     "Edinburgh": (55.93, -3.19),
 }
 KINDS = ("Café", "Bakery", "Bar", "Noodle House", "Taqueria", "Bookshop", "Gym", "Cinema", "Pizzeria", "Market")
+GROUPS = ("Drink", "Food", "Drink", "Food", "Food", "Shop", "Leisure", "Leisure", "Food", "Shop")
 NAMES = (
     "Amber",
     "Birch",
@@ -39,8 +40,18 @@ FIRST_DAY, DAYS = np.datetime64("2024-01-01T00:00:00"), 730
 KM_A_DEGREE = 111.2
 
 
-def generate(folder: Path, visits: int, users: int | None = None, items: int | None = None, seed: int = 0) -> None:
-    """Writes `visits.csv` and `shops.csv`. Sizes that are not given follow from the number of visits."""
+def generate(
+    folder: Path, visits: int, users: int | None = None, items: int | None = None, categories: bool = False
+) -> None:
+    """Writes `visits.csv` and `shops.csv`."""
+    log, shops = tables(visits, users, items)
+    folder.mkdir(parents=True, exist_ok=True)
+    csv.write_csv(shops if categories else shops.drop_columns("category"), folder / "shops.csv")
+    csv.write_csv(log, folder / "visits.csv", csv.WriteOptions(quoting_style="none"))
+
+
+def tables(visits: int, users: int | None = None, items: int | None = None, seed: int = 0) -> tuple[pa.Table, pa.Table]:
+    """The visits and the shops. Sizes that are not given follow from the number of visits."""
     users, items = users or max(10, visits // 25), items or max(100, int(visits**0.7))
     random = np.random.default_rng(seed)
     per_city = max(1, items // (SHOPS_A_NEIGHBOURHOOD * len(CITIES)))
@@ -56,6 +67,9 @@ def generate(folder: Path, visits: int, users: int | None = None, items: int | N
     shops |= {
         "city": np.array(list(CITIES))[shelf // len(KINDS) // per_city],
         "is_open": (random.random(items) > 0.04) * 1,
+        "category": np.array([f"{group} > {kind}" for group, kind in zip(GROUPS, KINDS, strict=True)])[
+            shelf % len(KINDS)
+        ],
     }
 
     home = random.choice(areas, users, p=(weights := random.lognormal(0, 0.7, areas)) / weights.sum())
@@ -73,15 +87,8 @@ def generate(folder: Path, visits: int, users: int | None = None, items: int | N
     high = appeal[starts[np.where(any_kind, (area + 1) * len(KINDS), wanted + 1)]]
     what = np.searchsorted(appeal, random.uniform(low, high), side="right").clip(1, items) - 1
     when = FIRST_DAY + np.sort(random.integers(DAYS * 86_400, size=visits))
-
-    folder.mkdir(parents=True, exist_ok=True)
-    csv.write_csv(pa.table(shops), folder / "shops.csv")
-    plain = csv.WriteOptions(quoting_style="none")
-    csv.write_csv(
-        pa.table({"user_id": _ids("user-", who), "item_id": _ids("shop-", what), "timestamp": when}),
-        folder / "visits.csv",
-        plain,
-    )
+    log = {"user_id": _ids("user-", who), "item_id": _ids("shop-", what), "timestamp": when}
+    return pa.table(log), pa.table(shops)
 
 
 def _scattered(centres: Array, km: float, random: np.random.Generator) -> Array:

@@ -8,6 +8,8 @@ import numpy as np
 from ra_ngcf import bundles
 from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.config.settings import Config
+from ra_ngcf.core.arrays import Array
+from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import cut_offs, held_out, measure
 from ra_ngcf.evaluation.findings import Findings
 from ra_ngcf.evaluation.held_out import BOTH, HeldOut
@@ -55,17 +57,40 @@ class Assessment:
         return bundle.with_rankers(new_items, returns)
 
 
+def cross_validated(config: Config, build: Entry[Build], fitted: ModelEntries) -> Array:
+    """Each validation user's NDCG, by a ranker that was fitted on the other half of them. No test row is used."""
+    unfitted, splits, earlier, _ = _prepared(config, build, fitted)
+    validation = splits[VALIDATION].explorers
+    halves = [validation[np.flatnonzero(validation.users.column("user_key") % 2 == half)] for half in range(2)]
+    if not all(map(len, halves)):
+        raise UserError("There are too few validation rows to judge settings by.")
+    figures = []
+    for own, other in (halves, halves[::-1]):
+        examples = earlier + Labelled.of(unfitted, other[:MEASURED_RANKER_USERS])
+        bundle = Labelled(examples.new_items, []).fitted(unfitted, config.seed)
+        figures.append(measure.ndcg(bundle, own, config.evaluation.k[0]))
+    return np.concatenate(figures)
+
+
+def _prepared(
+    config: Config, build: Entry[Build], fitted: ModelEntries
+) -> tuple[Bundle, dict[str, HeldOut], Labelled, bool]:
+    """`holdout`'s bundle with no ranker fitted, its held-out rows, earlier examples, and whether users are sampled."""
+    view, item_models = View(build, HOLDOUT), fitted.item_models
+    most_users = min(config.evaluation.max_users, (item_models or build).config.evaluation.prepared_users)
+    unfitted, sample, earlier = fitted.bundle(view), view.sample(most_users), Labelled([], [])
+    joined = partial(bundles.with_user_rows, bundle=unfitted, read=fitted.user_rows(HOLDOUT, sample))
+    for then, rows in cut_offs.earlier(view, unfitted, item_models.config, fitted.training) if item_models else ():
+        earlier += Labelled.of(then, rows[:MEASURED_RANKER_USERS])
+    return unfitted, held_out.by_split(view, sample, joined), earlier, build.facts.users[HOLDOUT] > most_users
+
+
 def assess(config: Config, build: Entry[Build], fitted: ModelEntries) -> Assessment:
     """Everything that is fitted and measured in `holdout`. With no item models, only the graph model is."""
-    view, item_models, ks = View(build, HOLDOUT), fitted.item_models, config.evaluation.k
-    most_users = min(config.evaluation.max_users, (item_models or build).config.evaluation.prepared_users)
-    unfitted, sample = fitted.bundle(view), view.sample(most_users)
-    joined = partial(bundles.with_user_rows, bundle=unfitted, read=fitted.user_rows(HOLDOUT, sample))
-    splits = held_out.by_split(view, sample, joined)
-    bundle, earlier, predictions = unfitted, Labelled([], []), SCHEMAS["rating_predictions"].empty_table()
+    item_models, ks = fitted.item_models, config.evaluation.k
+    unfitted, splits, earlier, sampled = _prepared(config, build, fitted)
+    bundle, predictions = unfitted, SCHEMAS["rating_predictions"].empty_table()
     if item_models:
-        for then, rows in cut_offs.earlier(view, unfitted, item_models.config, fitted.training):
-            earlier += Labelled.of(then, rows[:MEASURED_RANKER_USERS])
         examples = earlier + Labelled.of(unfitted, splits[VALIDATION][:MEASURED_RANKER_USERS])
         bundle = examples.fitted(unfitted, config.seed)
         predictions = item_models.folder.read("rating_predictions")
@@ -79,7 +104,7 @@ def assess(config: Config, build: Entry[Build], fitted: ModelEntries) -> Assessm
         measured={split: found for split, found in measured.items() if found},
         all_visits=measure.measure_all_visits(bundle, splits[TEST], ks) if has_returns else {},
         predictions=predictions,
-        k=ks[0],
-        sampled=build.facts.users[HOLDOUT] > most_users,
+        ks=ks,
+        sampled=sampled,
     )
     return Assessment(findings, unfitted, earlier)

@@ -16,10 +16,10 @@ POPULAR_SHARE = 0.2
 MOST_LOCATIONS = 2000  # every pair is compared, so there is a limit
 
 
-def of_locations(view: View, places: pa.Table) -> pa.Table | None:
-    """Of the most populous locations that have coordinates."""
-    placed = places.filter(places["latitude"].is_valid()).sort_by([("users", "descending")])[:MOST_LOCATIONS]
-    if len(placed) < 2:
+def of_locations(view: View, places: pa.Table, most: int = MOST_LOCATIONS, least_km: float = 0) -> pa.Table | None:
+    """Of the most populous locations that have coordinates, if they reach across so many km."""
+    placed = places.filter(places["latitude"].is_valid()).sort_by([("users", "descending")])[:most]
+    if len(placed) < 2 or np.linalg.norm(np.ptp(earth.positions(histories.coordinates(placed)), axis=0)) < least_km:
         return None
     averages, counts = (view.location_items(placed["location_id"], c) for c in ("bayesian_average", "rating_count"))
     return correlogram(averages, counts, histories.coordinates(placed))

@@ -36,7 +36,7 @@ def shrinkage(
         alike = all(getattr(source, key, None) == getattr(earlier, key, None) for key in ("where", "columns", "events"))
         if loss := _loss(before[name], tallies[name], alike, config.scoring.max_shrink):
             return (
-                f"{source.path} {loss} since the last run, as a cut-off export does. "
+                f"{source.origin} {loss} since the last run, as a cut-off export does. "
                 "If that is right, run once with --set scoring.max_shrink=1."
             )
     return None
@@ -82,7 +82,7 @@ def rewriting(incumbent: Entry[Build], build: Entry[Build], config: Config) -> s
     if len(gone) > config.scoring.max_shrink * len(before):
         return (
             f"{len(gone) / len(before):.0%} of the visits that the model in service learnt from are no longer in "
-            f"{build.config.interactions.path}, as when ids are scrambled."
+            f"{build.config.interactions.origin}, as when ids are scrambled."
         )
     return None
 

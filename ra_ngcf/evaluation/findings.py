@@ -1,45 +1,25 @@
 """What an evaluation found, and the verdicts and breakdowns drawn from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from ra_ngcf.data import ids
 from ra_ngcf.evaluation import metrics
 from ra_ngcf.evaluation.held_out import HeldOut
+from ra_ngcf.evaluation.judged import ALL, NEW, Judged
 from ra_ngcf.evaluation.measure import BLEND, Measured
-from ra_ngcf.evaluation.significance import Estimate, estimate, wilcoxon
+from ra_ngcf.evaluation.significance import Estimate, estimate
 from ra_ngcf.lake.schemas import TEST
-from ra_ngcf.models.location_clusters import LocationClusters
 from ra_ngcf.ranker.lists import Bundle
-
-HISTORY_BANDS = {0: "0", 1: "1–4", 5: "5–9", 10: "10–19", 20: "20–49", 50: "50–99", 100: "100+"}
 
 
 def place_label(location_id: str, name: str | None) -> str:
     """A postal code follows its name. A cell has its name alone."""
     return name if name and ids.is_cell(location_id) else " ".join(filter(None, (name, location_id)))
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The ranker's lead over another scorer, on the same users."""
-
-    scorer: str
-    theirs: Estimate
-    lead: Estimate
-    p: float
-
-    @property
-    def clearly_behind(self) -> bool:
-        return self.lead.high is not None and self.lead.high < 0
-
-    @property
-    def clearly_ahead(self) -> bool:
-        return self.lead.low is not None and self.lead.low > 0
 
 
 @dataclass(frozen=True)
@@ -50,23 +30,31 @@ class Findings:
     measured: dict[str, dict[str, Measured]]  # by split and scorer; a split with no positives is left out
     all_visits: dict[str, Measured]  # on test, by scorer; empty where nobody returns
     predictions: pa.Table  # of `rating_predictions`
-    k: int
+    ks: list[int]
     sampled: bool  # whether there are more users than these
+
+    @property
+    def k(self) -> int:
+        return self.ks[0]
 
     @property
     def split(self) -> str | None:
         """The one that verdicts go by: test, where there is one."""
         return next(reversed(self.measured), None)
 
-    def comparisons(self, metric: str) -> dict[str, Comparison]:
-        values = (
-            {name: found.per_user[metric] for name, found in self.measured[self.split].items()} if self.split else {}
-        )
-        return {
-            name: Comparison(name, estimate(theirs), estimate(values[BLEND] - theirs), wilcoxon(values[BLEND], theirs))
-            for name, theirs in values.items()
+    @cached_property
+    def judged(self) -> dict[str, Judged]:
+        """First visits, and where people return all visits, as the report counts them."""
+        if not self.split or BLEND not in self.measured[self.split]:
+            return {}
+        found = {
+            NEW: Judged.of_measured(NEW, self.bundle, self.held_out[self.split], self.measured[self.split], self.k)
         }
+        if self.all_visits:
+            found[ALL] = Judged.of_measured(ALL, self.bundle, self.test, self.all_visits, self.k)
+        return found
 
+    @cached_property
     def rows(self) -> list[dict[str, Any]]:
         """Of the `metrics` table, but for the model's id."""
         found: dict[tuple[str, str, str], Estimate] = {}
@@ -84,22 +72,9 @@ class Findings:
             dict(zip(("scorer", "split", "metric"), key, strict=True)) | vars(value) for key, value in found.items()
         ]
 
-    def recall_by_user(self) -> pd.DataFrame:
-        """A column for each scorer, beside each user's location, home and length of history."""
+    def recall_by_location(self, scorer: str) -> pd.Series:
+        """By id, the most populous first."""
         assert self.split
-        users = self.held_out[self.split].users
-        frame = users.table.select(["location_id", "latitude", "longitude"]).to_pandas()
-        bands = pd.cut(users.column("size"), [*HISTORY_BANDS, np.inf], right=False, labels=list(HISTORY_BANDS.values()))
-        recalls = {name: found.per_user[f"recall@{self.k}"] for name, found in self.measured[self.split].items()}
-        return frame.assign(history=bands, **recalls)
-
-    def recall_by_location(self) -> pd.DataFrame:
-        """The most populous first."""
-        groups = self.recall_by_user().groupby("location_id")
-        found = groups.mean(numeric_only=True).assign(users=groups.size())
-        names = {}
-        if LocationClusters in self.bundle.models:
-            locations = self.bundle.models[LocationClusters]
-            names = dict(zip(locations.ids.to_pylist(), locations.names.to_pylist(), strict=True))
-        found["name"] = [place_label(id, names.get(id)) for id in found.index]
-        return found.sort_values("users", ascending=False, kind="stable")
+        users, recall = self.held_out[self.split].users, self.measured[self.split][scorer].per_user[f"recall@{self.k}"]
+        groups = pd.Series(recall).groupby(users.table["location_id"].to_pandas())
+        return groups.mean()[groups.size().sort_values(ascending=False, kind="stable").index]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ra_ngcf.config.settings import Scoring
 from ra_ngcf.core import earth
-from ra_ngcf.core.accuracy import accuracy
+from ra_ngcf.core.accuracy import Truth, accuracy
 from ra_ngcf.core.arrays import Array, stacked, unit
 from ra_ngcf.core.top_k import ItemFilter
 from ra_ngcf.data.user_batch import UserBatch
@@ -72,7 +72,8 @@ def measure_all_visits(bundle: Bundle, held_out: HeldOut, ks: list[int]) -> dict
         per_user = {
             f"{ALL_VISITS}{name}@{k}": values for k in ks for name, values in accuracy(hits, truth.totals, k).items()
         }
-        return Measured(lists, per_user, {})
+        counts = {ALL_VISITS + name: count for k in ks for name, count in _counts(hits, truth, k).items()}
+        return Measured(lists, per_user, counts)
 
     return {name: measured(lists) for name, lists in _joined(held_out.each_batch(bundle, ranked)).items()}
 
@@ -87,6 +88,10 @@ def ndcg(bundle: Bundle, held_out: HeldOut, k: int, with_returns: bool = False) 
         return accuracy(truth.hits(ranking.top(k)), truth.totals, k)["ndcg"]
 
     return np.concatenate(held_out.each_batch(bundle, of_batch))
+
+
+def _counts(hits: Array, truth: Truth, k: int) -> dict[str, float]:
+    return {f"found@{k}": float(hits[:, :k].sum()), "positives": float(truth.totals.sum()), "users": float(len(hits))}
 
 
 def _joined(batches: list[dict[str, Array]]) -> dict[str, Array]:
@@ -106,5 +111,6 @@ def _measured(bundle: Bundle, held_out: HeldOut, ranked: Array, ks: list[int]) -
         if vectors.size:
             found["diversity"] = metrics.diversity(top, unit(vectors))
         per_user |= {f"{name}@{k}": values for name, values in found.items() if not np.isnan(values).all()}
+        overall |= _counts(hits, held_out.truth, k)
         overall[f"catalog_coverage@{k}"] = len(np.unique(top[top >= 0])) / max(catalog.public.sum(), 1)
     return Measured(ranked, per_user, overall)

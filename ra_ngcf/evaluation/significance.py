@@ -16,6 +16,11 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
+    @property
+    def sign(self) -> int:
+        """1 where it is clearly above 0, −1 where clearly below, and else 0."""
+        return ((self.low or 0) > 0) - ((self.high or 0) < 0)
+
 
 def estimate(values: Array) -> Estimate:
     values = values[~np.isnan(values)]

@@ -9,9 +9,9 @@ import pyarrow as pa
 from ra_ngcf.core import console, earth
 from ra_ngcf.core.export import as_csv
 from ra_ngcf.data.histories import coordinates
-from ra_ngcf.evaluation import correlogram, figures
+from ra_ngcf.evaluation import correlogram
 from ra_ngcf.evaluation.findings import place_label
-from ra_ngcf.experiments import tables
+from ra_ngcf.experiments import figures, tables
 from ra_ngcf.experiments.plan import Plan, Table
 from ra_ngcf.experiments.trials import Trials
 from ra_ngcf.lake.builds import View

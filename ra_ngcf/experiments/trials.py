@@ -13,6 +13,7 @@ from pyarrow.dataset import field
 import ra_ngcf
 from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.config.settings import Config
+from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import held_out
 from ra_ngcf.evaluation.assess import assess
@@ -48,14 +49,14 @@ class Trials:
 
     def build(self, config: Config) -> Entry[Build]:
         """Reused while its settings, its files and the code are the same."""
-        key = self._key(config, OF_BUILD, [asdict(file) for path in config.input_paths() for file in files.find(path)])
+        key = fingerprint(config, OF_BUILD)
         if not (path := self._saved(key)):
             self.folder.write_json(key, path := build_graph(config).path)
         return Catalog(config).at(Build, path)
 
     def trial(self, config: Config, measure: str, seed: int) -> Trial:
         build = self.build(config)
-        key = self._key(config, OF_MEASURE[measure], [build.path, measure, seed])
+        key = fingerprint(config, OF_MEASURE[measure], [build.path, measure, seed])
         config = config.model_copy(update={"seed": seed})
         if saved := self._saved(key):
             return Trial(**saved)
@@ -63,12 +64,16 @@ class Trials:
         self.folder.write_json(key, asdict(trial))
         return trial
 
-    def _key(self, config: Config, sections: set[str], more: list[Any]) -> str:
-        made_of = [config.model_dump(include=sections), more, _code()]
-        return hashlib.sha256(json.dumps(made_of).encode()).hexdigest()[:20]
-
     def _saved(self, key: str) -> Any:
-        return self.folder.read_json(key) if Path(self.folder.location, f"{key}.json").exists() else None
+        return self.folder.read_json(key) if self.folder.has_file(f"{key}.json") else None
+
+
+def fingerprint(config: Config, sections: set[str], more: Any = None) -> str:
+    """Of some settings, the files and the code. A Spark table has no files to go by, so it counts as new each day."""
+    inputs = [asdict(file) for path in config.input_paths() for file in files.find(path)]
+    day = any(source and source.table for source in (config.interactions, config.items, config.users)) and dates.today()
+    made_of = [config.model_dump(include=sections), inputs, str(day), more, _code()]
+    return hashlib.sha256(json.dumps(made_of).encode()).hexdigest()[:20]
 
 
 @functools.cache
@@ -97,7 +102,7 @@ def _lists(config: Config, build: Entry[Build], whole: bool) -> Trial:
         {name: float(test[name].mean()) for name in names},
         float(validation[f"ndcg@{findings.k}"].mean()),
         dict(zip(map(str, keys), test[names[0]].tolist(), strict=True)),
-        findings.recall_by_location()[scorer].head(REGIONS_SHOWN).to_dict(),
+        findings.recall_by_location(scorer).head(REGIONS_SHOWN).to_dict(),
     )
 
 

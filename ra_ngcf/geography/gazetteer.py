@@ -39,6 +39,18 @@ def nearest(coordinates: Array) -> tuple[list[str], Array]:
     return [_places().names[place] for place in found], km
 
 
+def largest_within(south_west: Array, north_east: Array) -> list[tuple[str, Array]]:
+    """The places in a box, with their coordinates, the largest first."""
+    places, middle = _places(), earth.positions((south_west + north_east) / 2)
+    near = np.array(
+        places.tree.query_ball_point(middle, np.linalg.norm(middle - earth.positions(south_west)) * 1.5), int
+    )
+    near = near[np.argsort(-places.people[near], kind="stable")]
+    points = earth.coordinates(places.tree.data[near])
+    inside = ((points > south_west) & (points < north_east)).all(axis=1)
+    return [(places.names[place], point) for place, point in zip(near[inside], points[inside], strict=True)]
+
+
 def names(coordinates: Array) -> list[str | None]:
     """Such as "Park Slope, Brooklyn", "Hoboken, NJ" or "near Perth, United Kingdom". None far from anywhere."""
     found: list[str | None] = [None] * len(coordinates)

@@ -21,7 +21,9 @@ def described(edges: pa.Table, items: pa.Table, shapes: pa.Table | None) -> pa.T
     own = items.select([*AXES, "locality", "place_name"]).take(edges["item_index"]).to_pandas()
     own = own.assign(region_id=edges["region_id"].to_numpy(), level=edges["level"].to_numpy())
     is_code = own.region_id.isin([id for id in own.region_id.unique() if not ids.is_cell(id)])
-    own["locality"] = own.locality.fillna(own.place_name.where(is_code)).fillna("")
+    own["locality"] = (
+        own.locality.where(own.locality.notna() | ~is_code, own.place_name).astype("string").fillna("").astype(object)
+    )
     own["named"] = own.locality != ""
     groups = own.groupby(["region_id", "level", "named", "locality"])
     found = groups[list(AXES)].median().assign(size=groups.size()).reset_index()

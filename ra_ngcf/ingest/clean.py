@@ -85,7 +85,7 @@ def clean(
         RAW,
     )
     raw = F.when(F.col("reason").isNotNull(), F.substring(RAW, 1, 10_000))
-    return Rows(name, source.path, frame.withColumn("raw", raw).drop(RAW), frozenset(table.names), table.skipped)
+    return Rows(name, source.origin, frame.withColumn("raw", raw).drop(RAW), frozenset(table.names), table.skipped)
 
 
 def facet_columns(facets: Collection[str]) -> list[str]:

@@ -65,10 +65,12 @@ def of_build(
         for view in VIEWS:
             ratings[view].update(part["ratings"][view])
     if not counts[TRAIN]:
-        raise UserError(f"No train row of {config.interactions.path} is left. Check its split column and the filters.")
+        raise UserError(
+            f"No train row of {config.interactions.origin} is left. Check its split column and the filters."
+        )
     if config.items and counts["of unlisted items"] == counts["rows"]:
         raise UserError(
-            f"No item of {config.interactions.path} is in {config.items.path}. Check each one's item_id column."
+            f"No item of {config.interactions.origin} is in {config.items.origin}. Check each one's item_id column."
         )
     tally, used = tallies["interactions"], sum(counts[split] for split in SPLITS)
     rejected, given = sum(tally.rejected.values()), config.ratings.liked_from

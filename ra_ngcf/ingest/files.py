@@ -68,8 +68,12 @@ def find(location: str) -> list[File]:
         found = _matching(system, path)
         if not found:
             raise UserError(f"{location} does not exist. Relative paths start from the config file's folder.")
-    scheme = location.removesuffix(path)
-    files = [File(scheme + file.path, file.size, file.mtime_ns) for file in found if file.size]
+    store = storage.store(location)
+    files = [
+        File(store.location(location, file.path), file.size, file.mtime_ns or 0)
+        for file in found
+        if file.is_file and file.size
+    ]
     if not files:
         raise UserError(f"{location} is empty.")
     return sorted(files, key=str)
@@ -120,7 +124,7 @@ def copies(location: str, files: list[File]) -> list[File]:
 
 def each(work: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
     """Many at once on a store, where the time goes in waiting."""
-    if not (files and storage.is_s3(files[0].location)):
+    if not files or storage.is_local(files[0].location):
         return list(map(work, files))
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         return list(threads.map(work, files))

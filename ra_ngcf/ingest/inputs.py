@@ -68,7 +68,7 @@ def read_inputs(config: Config, as_of: date, for_scoring: bool = False) -> Itera
     sources = {name: source for name, source in named.items() if source} | (config.rule_sources if for_scoring else {})
     with read_sources(config, sources, as_of) as (spark, inputs):
         rows = inputs.rows
-        if config.items and config.items.path == visits.path and inputs.visits_have_points:
+        if config.items and config.items.origin == visits.origin and inputs.visits_have_points:
             # As visits, the coordinates keep to their splits.
             unplaced = dict.fromkeys(("latitude", "longitude"), F.lit(None).cast("double"))
             rows["items"] = replace(rows["items"], frame=rows["items"].frame.withColumns(unplaced))
@@ -79,7 +79,8 @@ def read_inputs(config: Config, as_of: date, for_scoring: bool = False) -> Itera
 def read_sources(config: Config, sources: dict[str, Source], as_of: date) -> Iterator[tuple[SparkSession, Inputs]]:
     """Some of the config's sources, by their settings."""
     for source in sources.values():  # a missing file need not wait for Spark
-        files.find(source.path)
+        if source.path:
+            files.find(source.path)
     spark = session(config)
     with contextlib.ExitStack() as held:
         jobs = (partial(_checked, spark, config, name, source, as_of, held) for name, source in sources.items())
@@ -92,7 +93,7 @@ def _checked(
     spark: SparkSession, config: Config, name: str, source: Source, as_of: date, held: contextlib.ExitStack
 ) -> tuple[clean.Rows, Tally]:
     facets = config.facets if name == "items" else {}
-    log = config.interactions if name != "interactions" and source.path == config.interactions.path else None
+    log = config.interactions if name != "interactions" and source.origin == config.interactions.origin else None
     rows = clean.clean(name, read(spark, source, facets, log), as_of, facets, log, config.regions.country)
     persisted(rows.frame, held)
     try:

@@ -20,6 +20,7 @@ from ra_ngcf.ingest.scan import Piece, scan
 from ra_ngcf.ingest.table import Table, named
 from ra_ngcf.lake import storage
 from ra_ngcf.spark.frames import mapped
+from ra_ngcf.spark.session import table_of_caller
 
 
 @dataclass
@@ -66,12 +67,14 @@ class _Naming:
 
 def read(spark: SparkSession, source: Source, facets: Iterable[str] = (), log: Interactions | None = None) -> Table:
     """`facets` name more columns, as `where` does. A source that is also the `log` of visits gets its times."""
-    found = files.unpacked(files.find(source.path))
-    kind = source.format or files.format_of(source.path, found)
+    found = [] if source.table else files.unpacked(files.find(source.path))
+    kind = "table" if source.table else source.format or files.format_of(source.path, found)
     naming = _Naming(source, " ".join([source.where or "", *(facet.partition(" ")[2] for facet in facets)]), log)
     skipped: dict[File, str] = {}
-    if kind == "delta":
-        frame = _delta(spark, naming)
+    if source.table:
+        frame = _typed(table_of_caller(spark, source.table), naming)
+    elif kind == "delta":
+        frame = _typed(spark.read.format("delta").load(storage.for_spark(source.path)), naming)
     else:
         if isinstance(source, Interactions):
             skipped |= dict.fromkeys(files.copies(source.path, found), "a duplicate of another file, so counted once")
@@ -157,9 +160,9 @@ def _json_spellings(keys: list[str], first_keys: list[list[str]], source: Source
     return spellings
 
 
-def _delta(spark: SparkSession, naming: _Naming) -> DataFrame:
-    path = naming.source.path
-    frame = spark.read.format("delta").load(storage.for_spark(path))
+def _typed(frame: DataFrame, naming: _Naming) -> DataFrame:
+    """Of a table that Spark reads itself."""
+    path = naming.source.origin
     frame = frame.select(*map(named, naming.wanted(frame.columns, path)), F.lit(0).cast("long").alias(FILE))
     for name in (naming.ours[ours] for ours in columns.IDS if ours in naming.ours):
         if not isinstance(frame.schema[name].dataType, StringType | IntegralType):

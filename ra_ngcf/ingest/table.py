@@ -41,7 +41,7 @@ class Table:
         found = [own for own in self.frame.columns if own.lower() == name.lower()] or [self.names.get(name, "")]
         if not found[0]:
             raise UserError(
-                f"{setting} names {name}, and {self.source.path} has no such column: {', '.join(self.all_columns)}."
+                f"{setting} names {name}, and {self.source.origin} has no such column: {', '.join(self.all_columns)}."
             )
         text = named(found[0]).cast("string")
         return F.when(~text.isin("", *self.source.null_values), text)
@@ -73,7 +73,7 @@ class Table:
                 frame = frame.withColumn(flag, truth)
             except PySparkException as error:
                 raise UserError(
-                    f"{setting} ({sql}) is not a condition on {self.source.path}, whose columns are "
+                    f"{setting} ({sql}) is not a condition on {self.source.origin}, whose columns are "
                     f"{', '.join(self.all_columns)}. {str(error).strip().splitlines()[0]}"
                 ) from None
         return frame.select("_own.*", *conditions)

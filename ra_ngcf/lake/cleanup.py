@@ -19,7 +19,7 @@ from ra_ngcf.lake.schemas import list_table
 
 # The lake may be a folder that holds the user's own models/ too.
 OURS = re.compile(
-    r"(builds/|models/|backtests/|scorings/|checkpoints/[0-9a-f]{20}-)\d{8}T\d{12}-[0-9a-f]{4}|checkpoints/[0-9a-f]{20}"
+    r"(builds/|models/|backtests/|scorings/|inputs/|checkpoints/[0-9a-f]{20}-)\d{8}T\d{12}-[0-9a-f]{4}|(checkpoints|tuning)/[0-9a-f]{20}"
 )
 
 
@@ -32,7 +32,7 @@ def clean_up(catalog: Catalog, now: datetime | None = None) -> list[str]:
     complete = {entry.owner for entry in catalog.entries}
     folders = [
         f"{kind}/{child.base_name}"
-        for kind in ("builds", "models", "checkpoints", "backtests", "scorings")
+        for kind in ("builds", "models", "checkpoints", "backtests", "scorings", "inputs", "tuning")
         for child in (lake / kind).children()
     ]
     for path in filter(OURS.fullmatch, folders):
@@ -59,7 +59,8 @@ def _needed(catalog: Catalog, horizon: datetime) -> set[str]:
     kept = [*(entry for entry in parts if entry.model_id in newest), *catalog.all(Build)[-1:]]
     kept += [entry for entry in catalog.entries if entry.kind != Retirement.kind and entry.created_at >= horizon]
     kept += filter(None, [catalog.published()])
-    return {owner for entry in kept for owner in _owners(catalog, entry)} | _snapshots(catalog, horizon)
+    frames = {found[0] for entry in kept for found in re.finditer(r"inputs/[\w-]+", entry.config_json)}
+    return {owner for entry in kept for owner in _owners(catalog, entry)} | frames | _snapshots(catalog, horizon)
 
 
 def _snapshots(catalog: Catalog, horizon: datetime) -> set[str]:

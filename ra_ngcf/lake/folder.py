@@ -85,9 +85,7 @@ class Folder:
             return file.read()
 
     def write_bytes(self, name: str, content: bytes) -> None:
-        system, path = storage.locate(f"{self.location}/{name}")
-        # An upload shows only once it is whole, and S3 moves no file above 5 GB.
-        with system.open_output_stream(path) if storage.is_s3(self.location) else self._replacing(name) as file:
+        with self.replacing(name) as file:
             file.write(content)
 
     def read_json(self, name: str) -> Any:
@@ -110,6 +108,9 @@ class Folder:
                 return tensors.save(arrays, Path(draft))
         with tempfile.TemporaryDirectory() as folder:
             tensors.save(arrays, Path(folder, "arrays"))
+            if storage.store(self.location).has_folders:
+                system.create_dir(path.rpartition("/")[0])
+            # With no draft, as S3 moves no file above 5 GB. Nothing reads these before their attempt is complete.
             fs.copy_files(f"{folder}/arrays", path, fs.LocalFileSystem(), system)
 
     def on_this_host(self, cache: Path) -> "Folder":
@@ -195,7 +196,7 @@ class Folder:
             "write_statistics": [column.name for column in stored if not pa.types.is_nested(column.type)],
         }
         with (
-            self._replacing(f"{table}/{name}.parquet") as file,
+            self.replacing(f"{table}/{name}.parquet") as file,
             parquet.ParquetWriter(file, schema, **options) as writer,
         ):
             yield lambda rows: writer.write_table(rows.select(schema.names).cast(schema), row_group_size=2**18)
@@ -218,7 +219,7 @@ class Folder:
             if file.extension == "parquet":
                 stats = json.dumps(_statistics(parquet.read_metadata(file.path, filesystem=system)))
                 path = f"{under}/{file.base_name}".lstrip("/")
-                actions.append(AddAction(path, file.size, partition or {}, file.mtime_ns // 10**6, True, stats))
+                actions.append(AddAction(path, file.size, partition or {}, (file.mtime_ns or 0) // 10**6, True, stats))
         (self / table / under).check_whole(len(actions), written)
         (snapshot or self.delta(table)).create_write_transaction(
             [*actions],
@@ -236,7 +237,7 @@ class Folder:
             )
 
     @contextlib.contextmanager
-    def _replacing(self, name: str) -> Iterator[pa.NativeFile]:
+    def replacing(self, name: str) -> Iterator[pa.NativeFile]:
         with self._draft(name) as (system, draft), system.open_output_stream(draft) as file:
             yield file
 
@@ -246,10 +247,14 @@ class Folder:
         system, path = storage.locate(f"{self.location}/{name}")
         folder = path.rpartition("/")[0]
         draft = f"{folder}/.draft-{new_id()}"
-        if not storage.is_s3(self.location):
+        if (store := storage.store(self.location)).has_folders:
             system.create_dir(folder)
         yield system, draft
-        system.move(draft, path)
+        if store.can_move:
+            system.move(draft, path)
+        else:
+            system.copy_file(draft, path)
+            system.delete_file(draft)
 
 
 def _statistics(file: parquet.FileMetaData) -> dict[str, Any]:

@@ -54,11 +54,11 @@ def ensure(artifacts: tuple[str, ...]) -> list[Path]:
     if missing := {artifact: file for artifact, file in files(artifacts).items() if not file.exists()}:
         folder = next(iter(missing.values())).parent
         print(f"Fetching {len(missing)} JARs into {folder} (once)", file=sys.stderr)
-        _fetch(list(missing), folder)
+        fetch(list(missing), folder)
     return list(files(artifacts).values())
 
 
-def _fetch(artifacts: list[str], folder: Path) -> None:
+def fetch(artifacts: list[str], folder: Path) -> None:
     # default->master takes no dependencies, some of which are older copies of Spark's own.
     needs = "".join('<dependency org="{}" name="{}" rev="{}"/>'.format(*artifact.split(":")) for artifact in artifacts)
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
@@ -69,7 +69,7 @@ def _fetch(artifacts: list[str], folder: Path) -> None:
         command = [
             str(java()),
             "-jar",
-            str(next(folder.glob("ivy-*.jar"))),
+            str(next(Path(_find_spark_home(), "jars").glob("ivy-*.jar"))),
             "-ivy",
             "ivy.xml",
             "-cache",

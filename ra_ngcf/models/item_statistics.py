@@ -82,6 +82,15 @@ class ItemStatistics(Model):
         return cls(*(each.astype(np.float32) for each in values))
 
     @cached_property
+    def by_popularity(self) -> Array:
+        return np.argsort(-self.popularity, kind="stable")
+
+    @cached_property
+    def squared_users(self) -> Array:
+        """(1 + users who like it)²."""
+        return np.exp(2 * self.popularity)
+
+    @cached_property
     def has_emphasis(self) -> bool:
         """Whether any visit is recent or repeated."""
         return bool(self.trend.any() or self.repeats.any())

@@ -99,6 +99,12 @@ class ItemTrends(Model):
         )
 
     @cached_property
+    def of_the_month(self) -> tuple[Array, Array]:
+        """The items by their recent users, and those."""
+        users = np.ascontiguousarray(self.recent_users[:, HALF_LIVES.index(30)])
+        return np.argsort(-users, kind="stable"), users
+
+    @cached_property
     def has_times(self) -> bool:
         return bool(np.isfinite(self.idle_days).any())
 

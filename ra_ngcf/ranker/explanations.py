@@ -121,8 +121,11 @@ class Explainer:
 
     @cached_property
     def _nameable(self) -> Array:
-        catalog = self.catalog
-        return _are_names(catalog.names, catalog.ids) & (self._item_users >= FEWEST_USERS) & ~catalog.private
+        return _are_names(self.catalog.names, self.catalog.ids) & self.well_known
+
+    @cached_property
+    def well_known(self) -> Array:
+        return (self._item_users >= FEWEST_USERS) & ~self.catalog.private
 
     @cached_property
     def _popular(self) -> Array:

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from ra_ngcf.core.adam import Adam
-from ra_ngcf.core.arrays import Array
 from ra_ngcf.core.hashing import choose
 from ra_ngcf.ranker.examples import Examples
 from ra_ngcf.ranker.network import Ranker, forward
 
-HIDDEN = 64
+HIDDEN = 32
 LEARNING_RATE = 0.015
 ROWS_A_STEP, CANDIDATES_A_STEP = 128, 112
 PASSES, FEWEST_STEPS = 7, 200
@@ -22,7 +21,7 @@ RETURNS_DECAY = 0.25  # of that, as a row of returns has several times as many r
 FEWEST_ROWS = 50  # with fewer, the prior stands
 CHECKED_BELOW, KEPT_BACK_ONE_IN = 500, 5  # with fewer rows, some users are kept back, to choose the fit or the prior
 PADDING = -1e9
-SLOPE_ROWS = 500
+SAMPLED_ROWS = 500
 
 
 class _Objective:
@@ -58,7 +57,7 @@ def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
     is_kept_back = (choose(KEPT_BACK_ONE_IN, seed, examples.user_keys) == 0) & (len(examples) < CHECKED_BELOW)
     kept_back, fitted = (torch.from_numpy(np.flatnonzero(rows)) for rows in (is_kept_back, ~is_kept_back))
 
-    some = slice(None, None, 1 + len(examples) // SLOPE_ROWS)
+    some = slice(None, None, 1 + len(examples) // SAMPLED_ROWS)
     # A feature that is silent here must stay so.
     live = torch.from_numpy(examples.features[some][examples.valid[some]].any(axis=0))
     matrix = torch.randn(len(live), HIDDEN, generator=generator) * live[:, None] / live.sum() ** 0.5
@@ -76,13 +75,4 @@ def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
     weights, everyone = [each.detach() for each in (start + learnt[0], *learnt[1:])], examples.valid.shape[1]
     if len(kept_back) and loss(weights, kept_back, everyone) > loss([start], kept_back, everyone):
         return prior
-    slopes = _slopes(loss.features[some].float(), loss.valid[some], weights)
-    return replace(prior, weights=[each.numpy() for each in weights], slopes=slopes)
-
-
-def _slopes(features: Tensor, valid: Tensor, weights: list[Tensor]) -> Array:
-    """The score's gradient in each feature, averaged over candidates by how likely they are to be listed."""
-    scores = forward(features.requires_grad_(), weights) + torch.where(valid, 0, PADDING)
-    (scores * scores.softmax(dim=1).detach()).sum().backward()
-    assert features.grad is not None
-    return (features.grad.sum(dim=(0, 1)) / len(features) * features.detach().any(dim=1).any(dim=0)).numpy()
+    return replace(prior, weights=[each.numpy() for each in weights])

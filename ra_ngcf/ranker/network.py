@@ -20,11 +20,10 @@ COLD_START = {"own_location": 1.0, "similar_locations": 0.5, "home": 0.7, "popul
 class Ranker:
     """A weighted sum of the features, plus one hidden layer for how they interact. `metrics` calls it `blend`."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     features: list[str]
     weights: list[Array]  # the sum's, then the hidden layer's matrix, bias and output
-    slopes: Array  # how much each feature moves the score of listed items, on average
     cold_start: Array  # the weights for users with no visit
 
     @classmethod
@@ -32,7 +31,7 @@ class Ranker:
         def by_position(named: Mapping[str, float]) -> Array:
             return np.array([named.get(name, 0) for name in features], np.float32)
 
-        return cls(list(features), [by_position(weights)], by_position(weights), by_position(COLD_START))
+        return cls(list(features), [by_position(weights)], by_position(COLD_START))
 
     def scores(self, features: Array, warm: Array) -> Array:
         """[features, users, candidates] → [users, candidates]."""

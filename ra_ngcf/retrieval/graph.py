@@ -20,18 +20,28 @@ LABELS = {"ra_ngcf": "RA-NGCF", "ngcf": "NGCF", "lightgcn": "LightGCN", "mf": "M
 
 @dataclass(frozen=True)
 class GraphTop(CandidateSource):
-    """It scores every item, so it is the source that keeps lists full."""
+    """It can score every item, so it is the source that keeps lists full."""
 
     name = "graph"
+
+    searched: int = 8000  # items for each user, where there are enough for an index
 
     def top(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Found:
         graph = models[RaNgcf]
         vectors = graph.user_vectors(users)
 
-        def scores(items: slice) -> Array:
-            return all_scores(vectors, graph.vectors[items], graph.tower)
+        def exact(rows: Array | slice, own_filter: ItemFilter) -> Found:
+            return best_of_tiles(
+                lambda items: all_scores(vectors[rows], graph.vectors[items], graph.tower), graph.bias, own_filter, size
+            )
 
-        return best_of_tiles(scores, graph.bias, item_filter, size)
+        if not graph.index or item_filter.squared_chord:  # a distance limit may leave only cells that suit a user badly
+            return exact(slice(None), item_filter)
+        items, scores = graph.index.best(vectors, item_filter, size, self.searched)
+        is_short = (items[:, -1] < 0) & (item_filter.allowed.sum() > self.searched)
+        if len(again := np.flatnonzero(is_short | ~vectors.any(axis=1))):
+            items[again], scores[again] = exact(again, item_filter.among(again))
+        return items, scores
 
     def applies(self, models: Models, catalog: ItemCatalog) -> bool:
         return bool(models[RaNgcf].kind)

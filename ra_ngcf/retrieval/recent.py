@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from ra_ngcf.core.top_k import Found, ItemFilter, best_of_product
+from ra_ngcf.core.top_k import Found, ItemFilter, best_in_order, best_of_product
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.data.user_batch import UserBatch
 from ra_ngcf.models.base import Models
-from ra_ngcf.models.item_trends import HALF_LIVES, ItemTrends
+from ra_ngcf.models.item_trends import ItemTrends
 from ra_ngcf.models.recent_item_knn import RecentItemKnn
 from ra_ngcf.retrieval.base import CandidateSource
-from ra_ngcf.retrieval.popular import best_by
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class RecentlyPopular(CandidateSource):
     name, label = "recent_popularity", "Recent popularity"
 
     def top(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Found:
-        return best_by(models[ItemTrends].recent_users[:, HALF_LIVES.index(30)], item_filter, size)
+        return best_in_order(*models[ItemTrends].of_the_month, item_filter, size)
 
     def applies(self, models: Models, catalog: ItemCatalog) -> bool:
         return ItemTrends in models and models[ItemTrends].has_times

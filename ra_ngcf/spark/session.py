@@ -1,31 +1,37 @@
 """The Spark session: embedded, or on a cluster."""
 
 import atexit
+import contextlib
 import logging
 import os
+import secrets
 import shutil
 import signal
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkRuntimeError
+from pyspark.errors import AnalysisException, ParseException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.logger import PySparkLogger
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 import ra_ngcf
 from ra_ngcf.config.settings import Config
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake import jars, storage
+from ra_ngcf.lake.folder import Folder
 from ra_ngcf.spark import watchdog
 
 EMBEDDED = "local[*]"
 HADOOP = "spark.hadoop."
 SMALL_BYTES = 2**25  # of interactions, unpacked. Below it the JVM's optimising compiler takes more time than it saves.
+PACKED_SIZE = 8  # of Parquet or a compressed file as text, roughly
+COLLECTOR = "-XX:+UseG1GC"  # which can shrink its heap
 LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 # Results depend on these, so they win over the cluster's own settings.
 AT_START = {
@@ -34,6 +40,8 @@ AT_START = {
     "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
     "spark.kryo.registrator": "org.apache.sedona.core.serde.SedonaKryoRegistrator",
 }
+# Sedona reports each start to a third party, unless it is told not to.
+NO_TELEMETRY = {"spark.driver.extraJavaOptions": "-DDO_NOT_TRACK=true"}
 REQUIRED = AT_START | {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",
@@ -56,17 +64,71 @@ def session(config: Config) -> SparkSession:
         running = SparkSession.active()  # this thread's, or else the default one
     except PySparkRuntimeError:
         return _start(config)
-    wanted = storage.spark_options(_locations(config))
-    wanted = {key.removeprefix(HADOOP): value for key, value in wanted.items() if key.startswith(HADOOP)}
     current = running.conf.getAll
+    _refuse_unfit(running, current)
+    wanted = storage.spark_options(_read_by_spark(config))
+    wanted = {key.removeprefix(HADOOP): value for key, value in wanted.items() if key.startswith(HADOOP)}
     wanted |= {key: value for key, value in REQUIRED.items() if key not in AT_START}
     if all(value in (current.get(key), current.get(HADOOP + key)) for key, value in wanted.items()):
         return running
-    own = running.newSession()  # the caller's keeps its own settings
+    own: Any = running.newSession()  # the caller's keeps its own settings
     for key, value in (current | wanted).items():
         if own.conf.get(key, None) != value:
             own.conf.set(key, value)
+    if not own.catalog.functionExists("ST_Point"):  # the caller's has Sedona by SedonaContext.create
+        own._jvm.org.apache.sedona.spark.SedonaContext.create(own._jsparkSession)
     return own
+
+
+def release_heap(spark: SparkSession) -> None:
+    """Has the JVM give back what a stage has finished with, as training needs it next."""
+    if spark.conf.get("spark.driver.defaultJavaOptions", "").endswith(
+        COLLECTOR
+    ):  # it is ours, and its heap may be large
+        jvm: Any = spark._jvm
+        jvm.System.gc()
+
+
+def table_of_caller(spark: SparkSession, name: str) -> DataFrame:
+    """A table or view as the running session sees it. Its temporary views are not in our copy of it."""
+    running, bridge = SparkSession.active(), f"ra_ngcf_{secrets.token_hex(8)}"
+    try:
+        with shared_view(running.table(name), bridge) as view:
+            return spark.table(view).select("*")
+    except (AnalysisException, ParseException) as error:
+        raise UserError(f"Spark cannot read the table {name}. {str(error).strip().splitlines()[0]}") from None
+
+
+@contextlib.contextmanager
+def shared_view(frame: DataFrame, name: str) -> Iterator[str]:
+    """A name for the frame that every session of its Spark knows. Dropping it leaves the frame's own cache alone."""
+    spark, marked = frame.sparkSession, frame.selectExpr("*", f"0 as {name}")
+    marked.createGlobalTempView(name)
+    try:
+        yield f"{spark.conf.get('spark.sql.globalTempDatabase', 'global_temp')}.{name}"
+    finally:
+        spark.catalog.dropGlobalTempView(name)
+
+
+def _refuse_unfit(spark: SparkSession, settings: dict[str, str]) -> None:
+    if not hasattr(spark, "_jsc"):
+        raise UserError("This is a Spark Connect session, which runs no RDD tasks. Use a classic one.")
+    extensions = settings.get("spark.sql.extensions", "")
+    has = {
+        "Delta": "DeltaSparkSessionExtension" in extensions or "DATABRICKS_RUNTIME_VERSION" in os.environ,
+        "Sedona": "SedonaSqlExtensions" in extensions or spark.catalog.functionExists("ST_Point"),
+    }
+    if lacking := [name for name, is_there in has.items() if not is_there]:
+        packages = (
+            {}
+            if all(file.exists() for file in jars.files(jars.CORE).values())
+            else {"spark.jars.packages": ",".join(jars.CORE[:2])}
+        )
+        lines = [f'    .config("{key}", "{value}")' for key, value in (packages | AT_START | NO_TELEMETRY).items()]
+        raise UserError(
+            f"The running Spark session lacks {' and '.join(lacking)}. Restart Python, and either start no session, "
+            "or add these lines to its builder:\n" + "\n".join(lines)
+        )
 
 
 def _start(config: Config) -> SparkSession:
@@ -75,13 +137,15 @@ def _start(config: Config) -> SparkSession:
     logging.getLogger().addFilter(lambda record: "py4j" not in Path(record.pathname).parts)
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print what is also raised
         PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
-    on_s3 = any(storage.is_s3(location) for location in _locations(config))
+    on_s3 = any(storage.is_s3(location) for location in _read_by_spark(config))
     needed = jars.ensure(jars.CORE + jars.S3 if on_s3 else jars.CORE)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
         SparkContext._ensure_initialized()
     else:
         _start_jvm(config)
+    jvm: Any = SparkContext._jvm
+    jvm.System.setProperty("DO_NOT_TRACK", "true")
 
     given = dict(SparkConf().getAll()) | config.spark.conf
     master = given.get("spark.master", EMBEDDED)
@@ -90,7 +154,13 @@ def _start(config: Config) -> SparkSession:
     on_this_machine = embedded or master.startswith(("spark://127.", "spark://localhost:"))
     if not on_this_machine:
         _refuse_unshared_paths(config, master)
-    settings = storage.spark_options(_locations(config)) | TUNED | given | (LOOPBACK if on_this_machine else {})
+    settings = (
+        storage.spark_options(_read_by_spark(config))
+        | storage.executor_options(_locations(config))
+        | TUNED
+        | given
+        | (LOOPBACK if on_this_machine else {})
+    )
     if embedded:
         # On one machine, replanning costs more than it saves.
         settings = {"spark.sql.adaptive.enabled": "false"} | settings
@@ -112,10 +182,11 @@ def _start(config: Config) -> SparkSession:
 
 
 def _start_jvm(config: Config) -> None:
-    options = f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()} -XX:+UseParallelGC"
-    system, path = storage.locate(config.interactions.path)
-    if (file := system.get_file_info(path)).is_file and file.size * (1 if file.extension == "csv" else 8) < SMALL_BYTES:
-        options += " -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+    options = f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()}"
+    if _is_small(config.interactions.path):
+        options += " -XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+    else:
+        options += f" {COLLECTOR}"
     master = config.spark.conf.get("spark.master", config.spark.master or EMBEDDED)
     if master.startswith("local"):
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -131,6 +202,12 @@ def _start_jvm(config: Config) -> None:
         SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": errors}))
 
 
+def _is_small(location: str) -> bool:
+    system, path = storage.locate(location or "/")
+    file = system.get_file_info(path)
+    return file.is_file and file.size * (1 if file.extension == "csv" else PACKED_SIZE) < SMALL_BYTES
+
+
 def _relay_errors(pipe: int) -> None:
     """All that the JVM prints, but for the notice that every start gives and no flag turns off."""
     with os.fdopen(pipe, errors="replace") as lines:
@@ -140,14 +217,25 @@ def _relay_errors(pipe: int) -> None:
 
 
 def _locations(config: Config) -> list[str]:
-    return [config.lake, *config.input_paths(), *(source.path for source in config.rule_sources.values())]
+    return [
+        config.lake,
+        *config.input_paths(),
+        *(source.path for source in config.rule_sources.values() if source.path),
+    ]
+
+
+def _read_by_spark(config: Config) -> list[str]:
+    """The polygons and the Delta inputs on stores. Arrow reads and writes all else, so Spark needs no connector."""
+    remote = [location for location in _locations(config)[1:] if not storage.is_local(location)]
+    polygons = config.regions.polygons.path if config.regions.polygons else None
+    return [location for location in remote if location == polygons or Folder(location).has_table("")]
 
 
 def _refuse_unshared_paths(config: Config, master: str) -> None:
-    local = [location for location in _locations(config) if not storage.is_s3(location)]
+    local = [location for location in _locations(config) if storage.is_local(location)]
     if local and not config.spark.shared_filesystem:
         raise UserError(
-            f"{local[0]} is a local path, which the executors of {master} cannot share. Use s3a://, "
+            f"{local[0]} is a local path, which the executors of {master} cannot share. Use a store such as s3a://, "
             "or set spark.shared_filesystem: true if every host mounts it at that path."
         )
 

@@ -21,6 +21,7 @@ from ra_ngcf.geography.matrix import write_matrices
 from ra_ngcf.geography.placing import Placer
 from ra_ngcf.ingest import edges, facts, pairs, splits
 from ra_ngcf.ingest.inputs import Inputs, persisted, read_inputs
+from ra_ngcf.lake import storage
 from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Build
@@ -36,6 +37,7 @@ ITEM_SIDE = ("item_id", "item_key", "listed", *homes.PLACE)
 def build_graph(config: Config, day: date | None = None) -> Entry[Build]:
     """It knows nothing after the day, which is today by default."""
     day = dates.checked(day)
+    storage.refuse_unsafe(config.lake)
     catalog, build_id = Catalog(config), new_id()
     folder = catalog.lake / "builds" / build_id
     with (

@@ -70,7 +70,7 @@ class _Relay(io.TextIOBase):
 def _on_this_machine(config: Config, build_id: str, model_id: str, relay: _Relay) -> None:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "config.yaml")
-        file.write_text(config.model_dump_json(exclude={"spark"}), encoding="utf-8")
+        file.write_text(config.model_dump_json(exclude={"spark", "tracking"}), encoding="utf-8")
         worker = [sys.executable, "-m", "ra_ngcf", "train", "--config", str(file), "--build-id", build_id]
         command = [sys.executable, "-m", "ra_ngcf.models.ra_ngcf.horovodrun", "-np", str(config.train.workers), *worker]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -10,7 +10,9 @@ from ra_ngcf.config.settings import Config
 from ra_ngcf.core import allocator, console
 from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
+from ra_ngcf.evaluation import tracking
 from ra_ngcf.lake.catalog import Catalog
+from ra_ngcf.spark.session import release_heap, session
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
@@ -24,6 +26,7 @@ def run(config: Config, day: date | None = None) -> None:
     day = dates.checked(day)
     if not config.train.refit:
         raise UserError("train.refit: false leaves no model to publish. It is for `ra-ngcf experiment`.")
+    tracking.check(config)
     seconds: dict[str, float] = {}
 
     def timed(name: str, stage: Callable[[], Result]) -> Result:
@@ -31,6 +34,7 @@ def run(config: Config, day: date | None = None) -> None:
         result = stage()
         gc.collect()
         allocator.release()
+        release_heap(session(config))
         seconds[name] = time.monotonic() - start
         return result
 

@@ -39,6 +39,7 @@ def score(
     config: Config, day: date | None = None, model_id: str | None = None, is_build_fresh: bool = False
 ) -> Entry[ScoringRun]:
     """Where the model's build `is_build_fresh`, from these inputs as of this day, they need not be read again."""
+    storage.refuse_unsafe(config.lake)
     catalog, day = Catalog(config), dates.checked(day)
     model = catalog.latest(Evaluation, model_id=model_id) if model_id else _model_for(catalog, day)
     model = migrate.current_model(catalog, model, with_spark=True)

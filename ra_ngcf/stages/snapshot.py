@@ -1,11 +1,13 @@
 """The first half of `score`: the inputs as they are today → a snapshot, which it then ranks from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import parquet
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -25,8 +27,10 @@ from ra_ngcf.lake.folder import Folder, files_of
 from ra_ngcf.lake.records import Build, Evaluation, Tally
 from ra_ngcf.lake.schemas import FULL, list_table
 from ra_ngcf.snapshots import Snapshot
-from ra_ngcf.spark.frames import together
-from ra_ngcf.spark.user_ranges import UserRange, by_user, map_user_ranges
+from ra_ngcf.spark.frames import fan_out, together
+from ra_ngcf.spark.user_ranges import ROWS_A_TASK, UserRange, by_user, map_user_ranges
+
+GIVEN = pa.schema({"user_id": pa.string(), "item_id": pa.string()})
 
 
 @dataclass(frozen=True)
@@ -132,16 +136,20 @@ def _write_rules(spark: SparkSession, catalog: Catalog, inputs: Inputs, day: dat
         if settings.rest_days and catalog.lake.has_table(table := list_table(name)):
             days = tuple(f"run_date={each}/" for each in snapshots.resting(settings, day))
             files = [file for file in files_of(catalog.lake.delta(table)) if file.startswith(days)]
-            paths = [storage.for_spark(str(catalog.lake / table / file), literal=True) for file in files]
-            if paths:
-                given = spark.read.schema("user_id string, item_id string").parquet(*paths)
-                rules.append(_as_rule(given, snapshots.rest_rule(name)))
-                size += given.count()
+            read = partial(_given, catalog.lake / table)
+            rules.append(_as_rule(fan_out(spark, read, files, GIVEN), snapshots.rest_rule(name)))
+            size += len(files) * ROWS_A_TASK
     if rules:
         rows = reduce(DataFrame.union, rules)
         files_written = map_user_ranges(rows, max(size, 1), partial(_write_range, folder), "name string").count()
         folder.commit_parts("user_rules", files_written)
     return bool(rules)
+
+
+def _given(table: Folder, file: str) -> Iterator[pa.Table]:
+    system, path = storage.locate(str(table / file))
+    with system.open_input_file(path) as stream:
+        yield from map(pa.table, parquet.ParquetFile(stream).iter_batches(columns=GIVEN.names))
 
 
 def _as_rule(rows: DataFrame, rule: str) -> DataFrame:

@@ -8,6 +8,7 @@ from scipy import sparse
 from ra_ngcf.core import earth, kernels, top_k
 from ra_ngcf.core.sparse import parts
 from ra_ngcf.core.top_k import ItemFilter
+from ra_ngcf.core.vector_index import VectorIndex, cells_of
 
 
 def by_sorting(scores, offered, size):
@@ -73,3 +74,31 @@ def test_signals_at_candidates_match_dense_versions(seed):
     assert least == pytest.approx(np.where(left[:, :, None] > 0, squared, 1e9).min(axis=1), rel=1e-4)
     for km, density in zip(scales_km, densities, strict=True):
         assert density == pytest.approx((left[:, :, None] / (1 + squared / km**2)).sum(axis=1), rel=1e-3)
+
+
+@given(seed=st.integers(0, 1000), size=st.integers(1, 30))
+def test_walking_in_order_and_searching_every_cell_are_exact(seed, size):
+    random = np.random.default_rng(seed)
+    users, items = (random.integers(-2, 3, (count, 4)).astype(np.float32) for count in (5, 400))
+    barred, allowed, bias = random.random((5, 400)) < 0.3, random.random(400) < 0.8, random.integers(9, size=400)
+    item_filter, index = (
+        ItemFilter.of(sparse.csr_array(barred), allowed),
+        VectorIndex.of(items, bias.astype(np.float32), cells_of(items)),
+    )
+    assert np.array_equal(
+        index.best(users, item_filter, size, 400)[0], by_sorting(users @ items.T + bias, ~barred & allowed, size)
+    )
+    found = top_k.best_in_order(np.argsort(-bias, kind="stable"), bias, item_filter, size)[0]
+    assert np.array_equal(found, by_sorting(np.tile(bias, (5, 1)), ~barred & allowed, size))
+
+
+def test_a_tenth_of_the_cells_hold_the_best_items_where_vectors_cluster():
+    random = np.random.default_rng(0)
+    towns = random.normal(size=(40, 16))
+    users, items = (
+        (towns[random.integers(40, size=count)] + random.normal(0, 0.3, (count, 16))).astype(np.float32)
+        for count in (50, 20_000)
+    )
+    anything, bias = ItemFilter.of(sparse.csr_array((50, 20_000))), np.zeros(20_000, np.float32)
+    found = VectorIndex.of(items, bias, cells_of(items)).best(users, anything, 20, 2000)[0]
+    assert (found == by_sorting(users @ items.T, np.ones((50, 20_000), bool), 20)).mean() > 0.99

@@ -80,7 +80,7 @@ def test_a_refit_that_is_behind_the_measured_ranker_is_not_published(copy, monke
 
 def test_evaluating_the_model_in_service_again_cannot_make_it_worse(copy, published, monkeypatch):
     monkeypatch.setattr(fitting, "fit", lambda prior, *_: replace(prior, weights=[0 * prior.weights[0]]))
-    assert "clearly worse than the model in service" in copy.command("evaluate").stderr
+    assert "clearly worse than the model in service" in copy.command("evaluate", "--set", "evaluation.k=5").stderr
     assert copy.catalog.published().path == published.catalog.published().path
     assert sorted(copy.table("metrics").value) == sorted(published.table("metrics").value)
 

@@ -14,12 +14,12 @@ from ra_ngcf.experiments.backtest import ALL, NEW, OURS, backtest
 from ra_ngcf.geography import past
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.records import Build
-from ra_ngcf.models.base import Shard, TrainingData
 from ra_ngcf.models.item_trends import ItemTrends
 from ra_ngcf.models.recent_item_knn import RecentItemKnn
 from ra_ngcf.retrieval import filters
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.run import run
+from tests.models.fits import fitted
 from tests.projects import FIRST, Project
 
 START, DAYS, USERS, ITEMS, KINDS = date(2025, 1, 1), 360, 400, 240, 8
@@ -99,11 +99,9 @@ def test_rows_after_a_cut_off_change_no_feature_as_of_it(copy):
 
     def features(build):
         view = View(build, "full")
-        data = cut_offs.PastData(
-            view, item_models.config, build.folder, past.between(view.histories(), view, None, cut_off.value // 1000)
-        )
-        bundle = cut_offs.as_of(data, bundles.load(model.folder), training)
-        users = bundle.batch(bundles.with_user_rows(data.histories, bundle, data.table))
+        before = past.between(view.histories(), view, None, cut_off.value // 1000)
+        bundle, users = cut_offs.as_of(before, view, bundles.load(model.folder), item_models.config, training)
+        users = bundle.batch(users.take(np.flatnonzero(users.column("size"))))
         heads = ((bundle.new_items, filters.unseen), (bundle.returns, filters.revisits))
         return [head.recipe.candidates(users, bundle.models, allowed(users), 20) for head, allowed in heads]
 
@@ -124,7 +122,7 @@ def test_histories_as_of_a_moment_are_those_of_a_build_as_of_it(copy):
     )
 
 
-def test_trends_and_what_follows_on_a_worked_example(project):
+def test_trends_and_recent_neighbours_on_a_worked_example(project):
     rows = [
         ("a", "x", "2025-03-01"),
         ("a", "x", "2025-03-31 10:00"),
@@ -133,12 +131,11 @@ def test_trends_and_what_follows_on_a_worked_example(project):
     ]
     project.configure().write("visits.csv", [("user_id", "item_id", "time"), *rows, ("b", "z", "2025-03-04")])
     build = build_graph(project.config())
-    data = TrainingData(View(build, "full"), build.config, build.folder)
-    trends = ItemTrends.fit(data)  # as of the end of March, at a half-life of 30 days
+    trends = fitted(build, ItemTrends)  # as of the end of March, at a half-life of 30 days
     assert trends.recent_users[0, 1] == pytest.approx(0.5 ** (14 / 24 / 30) + 0.5, abs=1e-3)
     assert trends.newcomers[0, 1] == pytest.approx(0.5 ** (31 / 30) + 0.5, abs=1e-3)
     assert (trends.returners.tolist(), trends.idle_days[2]) == ([1, 0, 0], 28)
-    links = pd.concat(rows.to_pandas() for rows in RecentItemKnn.fit_shard(data, Shard(0, 1))).groupby("measure")
-    pairs = {measure: set(zip(own.item_index, own.similar_item_index, strict=True)) for measure, own in links}
-    assert (pairs["next_visit"], pairs["same_day"]) == ({(0, 1)}, {(0, 1), (1, 0)})
-    assert pairs["faded"] == {(0, 1), (1, 0), (0, 2), (2, 0)}
+    knn = fitted(build, RecentItemKnn)
+    assert set(zip(*knn.same_day.nonzero(), strict=True)) == {(0, 1), (1, 0)}
+    assert set(zip(*knn.discovered.nonzero(), strict=True)) == {(0, 1), (1, 0), (0, 2), (2, 0)}
+    assert knn.discovered[0, 1] > knn.discovered[0, 2]  # y was found today, and z four weeks ago

@@ -1,5 +1,7 @@
 import json
+import math
 
+import h3
 import numpy as np
 import pandas as pd
 import pyproj
@@ -12,6 +14,9 @@ from pyspark.sql import functions as F
 from ra_ngcf.config.settings import Polygons, Regions
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography import polygons, regions
+from ra_ngcf.lake.builds import View
+from ra_ngcf.models.locations import Locations
+from ra_ngcf.stages.build_graph import build_graph
 
 GEOD = pyproj.Geod(ellps="WGS84")
 SQUARES = {
@@ -27,7 +32,14 @@ def points(spark, coordinates):
 
 
 def cells(spark, coordinates, meters):
-    return [row[0] for row in points(spark, coordinates).select(regions.cell(meters)).collect()]
+    return [own[0] for own in assigned(spark, coordinates, Regions(cell_meters=meters))]
+
+
+def assigned(spark, coordinates, settings):
+    return [
+        row.regions
+        for row in regions.assign(points(spark, coordinates), "item_id", settings, None).orderBy("item_id").collect()
+    ]
 
 
 def geojson(path, shapes, **extra):
@@ -75,6 +87,77 @@ def test_points_in_one_cell_are_near_each_other_anywhere(spark, latitude, longit
     first, second = np.nonzero(np.equal.outer(found, found))
     assert len(first) > 2 * len(found)
     assert GEOD.inv(east[first], north[first], east[second], north[second])[2].max() < 2 * meters
+
+
+def everywhere(count):
+    random = np.random.default_rng(0)
+    return np.vstack([random.uniform([-90, -180], [90, 180], (count, 2)), random.normal([40.7, -74], 0.02, (count, 2))])
+
+
+def test_the_default_grid_is_sedonas_indexed_join_and_keeps_its_ids(spark):
+    """The ids are worked out here as format 2 did."""
+    coordinates = everywhere(500)
+    plan = regions.assign(points(spark, coordinates), "item_id", Regions(), None)._jdf.queryExecution().executedPlan()
+    assert "BroadcastIndexJoin" in plan.toString()
+    assert "NestedLoop" not in plan.toString()
+
+    def cell(latitude, longitude, meters):
+        degree = 6_371_008.8 * math.pi / 180
+        rows = math.ceil(180 * degree / meters)
+        row = int((latitude + 90) * rows / 180)
+        columns = max(round(360 * degree * math.cos(math.radians((row + 0.5) * 180 / rows - 90)) / meters), 1)
+        return f"{meters}:{row}:{int((longitude + 180) / 360 * columns)}"
+
+    expected = [[cell(*point, meters) for meters in (500, 2000, 8000)] for point in coordinates]
+    assert assigned(spark, coordinates, Regions()) == expected
+    assert all(map(all, assigned(spark, [(0, 0.0), (90, 180), (-90, -180), (45, 90)], Regions())))
+
+
+def test_h3_cells_are_the_h3_librarys(spark):
+    coordinates = everywhere(300)
+    expected = [[h3.latlng_to_cell(*point, resolution) for resolution in (9, 7, 5)] for point in coordinates]
+    assert assigned(spark, coordinates, Regions(kind="h3", resolutions=[5, 9, 7])) == expected
+
+
+PLACES = [
+    ("a", 40.6710, -73.9780),
+    ("b", 40.7265, -73.9815),
+    ("c", 40.7440, -74.0324),
+    ("d", 55.95, -3.19),
+    ("e", 1.01, -30.01),
+]
+
+
+@pytest.mark.parametrize("kind", ["grid", "h3"])
+def test_regions_have_shapes_and_names_from_the_gazetteer(project, kind):
+    project.write("items.csv", [("item_id", "lat", "lon"), *PLACES])
+    project.write("visits.csv", [("user_id", "item_id"), *((item, item) for item, *_ in PLACES)])
+    build_graph(project.configure(items={"path": "items.csv"}, regions={"kind": kind}).config())
+    found = (
+        project.table("item_region_edges")
+        .merge(project.table("regions"), on=["region_id", "level"])
+        .merge(project.table("items"), on="item_id")
+    )
+    assert len(found) == 3 * len(PLACES)
+    assert shapely.contains_xy(shapely.from_wkb(found.geometry), found.longitude, found.latitude).all()
+    names = found.query("level == 0").sort_values("item_id").name_x.tolist()
+    assert names == [
+        "Park Slope, Brooklyn",
+        "East Village, New York City",
+        "Hoboken, NJ",
+        "Edinburgh, United Kingdom",
+        None,
+    ]
+
+
+def test_the_items_own_locality_comes_first_and_names_the_locations(project):
+    rows = [(*place, city) for place, city in zip(PLACES, ["Gotham", "Gotham", "Across", "", "Atlantis"], strict=True)]
+    project.write("items.csv", [("item_id", "lat", "lon", "city"), *rows])
+    project.write("visits.csv", [("user_id", "item_id"), *((item, item) for item, *_ in PLACES)])
+    build = build_graph(project.configure(items={"path": "items.csv"}, regions={"cell_meters": 500}).config())
+    expected = {"Park Slope, Gotham", "East Village, Gotham", "Across", "Edinburgh, United Kingdom", "Atlantis"}
+    assert set(project.table("regions")["name"]) == expected
+    assert set(Locations.gathered(View(build, "full"))["name"].to_pylist()) == expected
 
 
 def test_real_zip_areas_agree_with_shapely(spark, data):

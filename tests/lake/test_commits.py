@@ -8,6 +8,7 @@ from deltalake.exceptions import CommitFailedError
 from ra_ngcf.api import Recommender
 from ra_ngcf.errors import UserError
 from ra_ngcf.lake import catalog as catalog_module
+from ra_ngcf.lake.builds import keys_between
 from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.folder import Folder, new_id
@@ -18,10 +19,10 @@ from ra_ngcf.stages.launch import launch
 TABLE = "recommendations"
 
 
-def commit(lake, day, user):
+def commit(lake, day, user, snapshot=None):
     parts = f"run_date={day}/{new_id()}"
     lake.write_part(TABLE, f"{parts}/part", [pa.Table.from_pylist([{"user_id": user}], SCHEMAS[TABLE])])
-    lake.commit_parts(TABLE, 1, parts, {"run_date": day})
+    lake.commit_parts(TABLE, 1, parts, {"run_date": day}, snapshot)
 
 
 def held(lake):
@@ -53,13 +54,29 @@ def test_a_table_that_another_job_made_meanwhile_is_kept(tmp_path, monkeypatch):
     assert held(lake) == [("2026-01-01", "first")]
 
 
-def test_spark_and_delta_rs_read_every_table_alike(published, spark):
-    tables = [log.parent for log in published.folder.glob("lake/**/_delta_log")]
+def test_spark_and_delta_rs_read_every_table_alike(copy, spark):
+    assert copy.command("score", "--date", "2026-01-02", "--set", "scoring.rest_days=1").exit_code == 0
+    tables = [log.parent for log in copy.folder.glob("lake/**/_delta_log")]
     assert {table.name for table in tables} == set(SCHEMAS)
     for table in tables:
         ours, theirs = Folder(str(table.parent)).read(table.name), spark.read.format("delta").load(str(table)).toArrow()
         order = [(column.name, "ascending") for column in ours.schema if not pa.types.is_nested(column.type)]
         assert theirs.cast(ours.schema).sort_by(order).equals(ours.sort_by(order)), table.name
+
+
+def test_a_task_opens_only_the_files_of_its_own_keys(tmp_path):
+    lake = Folder(str(tmp_path))
+    for number, keys in enumerate([(1, 2**62 + 1), (2**62 + 2, 2**63 - 1)]):
+        rows = [{"user_id": "someone", "user_key": key} for key in keys]
+        lake.write_part("histories", f"part-{number}", [pa.Table.from_pylist(rows, SCHEMAS["histories"])])
+    lake.commit_parts("histories", 2)
+    (tmp_path / "histories/part-0.parquet").unlink()
+    assert lake.read("histories", where=keys_between(2**62 + 2, 2**63))["user_key"].to_pylist() == [
+        2**62 + 2,
+        2**63 - 1,
+    ]
+    with pytest.raises(FileNotFoundError):
+        lake.read("histories", where=keys_between(2**62 + 1, 2**63))
 
 
 def test_a_newer_lake_is_refused(copy, monkeypatch):

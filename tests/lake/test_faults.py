@@ -154,30 +154,31 @@ def test_two_scorings_of_different_dates(copy, published, monkeypatch):
 
 def test_a_scoring_that_has_lost_a_file_commits_nothing(copy, published, monkeypatch):
     """As when it outlasts the grace period, and another job's clean-up takes its first files."""
-    by_user = scoring.by_user
+    rank_everyone = scoring.rank_everyone
 
     def robbed(*task):
-        found = by_user(*task)
+        found = rank_everyone(*task)
         next(copy.folder.glob(f"lake/recommendations/run_date={SECOND}/*/*.parquet")).unlink()
         return found
 
-    monkeypatch.setattr(scoring, "by_user", robbed)
+    monkeypatch.setattr(scoring, "rank_everyone", robbed)
     with pytest.raises(UserError, match="grace_hours"):
         score(copy.config(), SECOND)
     assert copy.lists(SECOND).empty
 
 
 def test_clean_up_while_a_model_that_it_retires_is_scoring(copy, published, monkeypatch):
-    config, old, by_user = copy.config("keep.models=1", "keep.days=1"), copy.catalog.published(), scoring.by_user
+    config, old = copy.config("keep.models=1", "keep.days=1"), copy.catalog.published()
+    rank_everyone = scoring.rank_everyone
 
     def replaced_meanwhile(*task):
         launch(copy.config("train.max_epochs=1"))
         build_item_models(config)
         evaluate(config)
         clean_up(Catalog(config), datetime.now(UTC) + timedelta(days=3))
-        return by_user(*task)
+        return rank_everyone(*task)
 
-    monkeypatch.setattr(scoring, "by_user", replaced_meanwhile)
+    monkeypatch.setattr(scoring, "rank_everyone", replaced_meanwhile)
     overlap_commit(monkeypatch, lambda: clean_up(Catalog(config)))
     score(config, SECOND)
     assert old.model_id not in {entry.model_id for entry in copy.catalog.all(Evaluation)}

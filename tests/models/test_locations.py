@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 from ra_ngcf.core import earth
 from ra_ngcf.evaluation import correlogram
 from ra_ngcf.models import spectral
-from ra_ngcf.models.partitions import partitions
+from ra_ngcf.models.partitions import Partitioning
 
 
 @pytest.mark.parametrize("locations", [60, 900])
@@ -34,15 +34,21 @@ def test_the_three_partitionings():
     """Six locations along a line, with 100 users each. Every third is in the small cluster."""
     locations, sizes = np.append(np.arange(600) // 100, -1), np.array([[1, 100], [0, 100], [0, 100]] * 2)
     places = earth.positions(np.array([(0, longitude) for longitude in (0, 1, 3, 6, 10, 15)], float))
-    distant, local, random = (
-        partitions(kind, np.arange(601), locations, sizes, places, 0) for kind in ("distant", "local", "random")
-    )
-    assert [set(locations[each.members]) for each in distant] == [{1, 2, 4, 5}, {0, 3}]
-    assert [set(locations[each.served]) for each in local] == [{n} for n in range(6)]
-    assert [set(locations[local[n].members]) for n in (0, 3, 4)] == [{0, 1}, {2, 3}, {2, 3, 4, 5}]
-    assert [len(each.members) for each in random] == pytest.approx([400, 200], abs=30)
-    assert set(locations[random[1].members]) == set(range(6))
-    assert partitions("distant", np.arange(601), locations, sizes * [0, 1], places, 0) == []
+    distant, local, random = (Partitioning(kind, sizes, places, 0) for kind in ("distant", "local", "random"))
+
+    def served(partitioning):
+        return [partitioning.of(np.arange(601), locations) == number for number in range(partitioning.count)]
+
+    def members(partitioning):
+        own = partitioning.of(np.arange(601), locations)
+        return [partitioning.members(number)[own] for number in range(partitioning.count)]
+
+    assert [set(locations[each]) for each in members(distant)] == [{1, 2, 4, 5}, {0, 3}]
+    assert [set(locations[each]) for each in served(local)] == [{n} for n in range(6)]
+    assert [set(locations[members(local)[n]]) for n in (0, 3, 4)] == [{0, 1}, {2, 3}, {2, 3, 4, 5}]
+    assert [each.sum() for each in members(random)] == pytest.approx([400, 200], abs=30)
+    assert set(locations[members(random)[1]]) == set(range(6))
+    assert members(Partitioning("distant", sizes * [0, 1], places, 0)) == []
 
 
 def test_the_correlogram_matches_scipy():

@@ -8,7 +8,10 @@ from sklearn.linear_model import Ridge
 from ra_ngcf.core.sparse import thinned
 from ra_ngcf.models import cooccurrence, ratings
 from ra_ngcf.models.ease import regression_weights
-from ra_ngcf.models.partitions import Partition
+from ra_ngcf.models.partitions import Partitioning
+
+TWO_TOWNS = Partitioning("distant", np.array([[0, 8], [1, 5]]), np.zeros((2, 3)), 0)
+PARTITIONS = np.repeat([0, 1, -1], [8, 5, 1])  # the last user has no location, and so takes the full model
 
 
 def g_test(first, second):
@@ -53,6 +56,19 @@ def test_neighbours_are_the_best_of_a_dense_version(seed, top, measure):
         assert values[item, found] == pytest.approx(dense[item, others[item, found]], rel=1e-4)
 
 
+def test_items_are_related_by_more_than_their_popularity_and_their_users_activity():
+    """Busy users go everywhere, and everyone to item 0. Only those who have item 1 are drawn to item 2."""
+    random = np.random.default_rng(0)
+    visits = random.random((3000, 60)) < np.where(np.arange(3000) < 300, 0.4, 0.02)[:, None]
+    visits[:, 0], visits[:, 2] = random.random(3000) < 0.7, visits[:, 1] & (random.random(3000) < 0.9)
+    sizes, counts = visits.sum(axis=1), cooccurrence.Cooccurrence(sparse.csr_array(visits.astype(np.float32)))
+    (by_llr, _), _, (related, _) = counts.all_neighbors(
+        np.arange(60), (9, 0, 9), sizes @ (sizes - 1) / sizes.sum() ** 2
+    )
+    assert (by_llr[3:] >= 0).all()
+    assert {(item, int(related[item, at])) for item, at in np.argwhere(related >= 0).tolist()} == {(1, 2), (2, 1)}
+
+
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=6), st.integers(1, 12))
 def test_thinning_keeps_a_subset_of_exactly_the_limit(sizes, limit):
     matrix = sparse.csr_array(np.arange(40) < np.array(sizes)[:, None])
@@ -82,9 +98,8 @@ def as_mahout(dense, user, item):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_papers_predictions_match_a_naive_version_in_each_partition(seed):
     dense, matrix = rated(seed, 0.35)
-    first, second = np.arange(8), np.arange(8, 13)  # user 13 has no location, and so takes the full model
     users, items = np.indices(dense.shape).reshape(2, -1)
-    found = ratings.predict("paper", matrix, [Partition(first, first), Partition(second, second)], users, items)
+    found = ratings.predict("paper", matrix, TWO_TOWNS, PARTITIONS, users, items)
     expected = [
         as_mahout(*((dense[:8], user) if user < 8 else (dense[8:13], user - 8) if user < 13 else (dense, user)), item)
         for user, item in zip(users, items, strict=True)
@@ -107,9 +122,9 @@ def test_residual_predictions_match_a_naive_version():
     )
     weights = weights.clip(min=0) ** 2 * (1 - np.eye(8))
     expected = mean + user_bias + item_bias + residuals @ weights / (has @ weights + ratings.PULL_TO_BIASES)
-    found = ratings.from_residuals(matrix, *np.indices(dense.shape).reshape(2, -1))
+    found = ratings.predict("residual", matrix, TWO_TOWNS, PARTITIONS, *np.indices(dense.shape).reshape(2, -1))
     assert found.values == pytest.approx(expected.clip(0, 5).ravel(), abs=1e-4)
-    unknown = ratings.from_residuals(matrix, np.array([-1, 0, -1]), np.array([0, -1, -1]))
+    unknown = ratings.predict("residual", matrix, TWO_TOWNS, PARTITIONS, np.array([-1, 0, -1]), np.array([0, -1, -1]))
     assert unknown.values == pytest.approx([mean + item_bias[0], mean + user_bias[0, 0], mean], abs=1e-5)
 
 

@@ -19,7 +19,7 @@ def test_votes_are_those_of_the_dense_formula(counts):
     weights = np.where(counts, 1 + np.log(counts.clip(min=1)), 0)
     rare = weights / np.sqrt(weights.sum(axis=0).clip(min=1))
     votes = (weights @ rare.T) ** 2 / np.outer(rare.sum(axis=1), rare.sum(axis=1)).clip(min=1e-9) * (1 - np.eye(8))
-    for row in pa.concat_tables(neighbours_items(histories, slice(2, 8))).to_pylist():
+    for row in pa.concat_tables(neighbours_items(histories, np.arange(2, 8), weights.sum(axis=0))).to_pylist():
         terms = votes[int(row["user_id"]), :, None] * (counts > 0) * (counts[int(row["user_id"])] == 0)
         assert sorted(row["peer_items"]) == np.flatnonzero(terms.sum(axis=0)).tolist()
         np.testing.assert_allclose(row["peer_votes"], terms.sum(axis=0)[row["peer_items"]], 1e-4)

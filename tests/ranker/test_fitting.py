@@ -17,7 +17,7 @@ def test_the_ranker_learns_which_feature_is_right_and_keeps_the_prior_on_tiny_da
     ranker = fitting.fit(PRIOR, examples[:500], 0)
     scores = forward(features[500:], ranker.weights)
     assert (scores.argmax(axis=1) == relevant[500:].argmax(axis=1)).mean() > 0.8
-    assert ranker.slopes.argmax() == RIGHT
+    assert np.argmax([forward(features[500:] + step, ranker.weights).mean() for step in np.eye(5)]) == RIGHT
     features[..., SILENT] = features[..., 0]  # it speaks in `full`, where it was never weighed
     assert np.array_equal(forward(features[500:], ranker.weights), scores)
     assert fitting.fit(PRIOR, examples[:9], 0) is PRIOR

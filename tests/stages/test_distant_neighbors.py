@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from pyarrow.dataset import scalar
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
@@ -14,12 +16,18 @@ from ra_ngcf import bundles
 from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.cli import app
 from ra_ngcf.core.accuracy import accuracy
+from ra_ngcf.core.arrays import index_in
+from ra_ngcf.core.executors import Executors
 from ra_ngcf.core.top_k import best_of_product
 from ra_ngcf.evaluation.assess import assess
 from ra_ngcf.experiments import trials
+from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.records import ItemModels, Training
-from ra_ngcf.models.item_knn import ItemKnn
+from ra_ngcf.models import rating_jobs
+from ra_ngcf.models.base import TrainingData
 from ra_ngcf.models.location_clusters import LocationClusters
+from ra_ngcf.models.ratings import predict
+from ra_ngcf.ranker.network import forward
 from ra_ngcf.stages.run import run
 from tests.projects import Project
 
@@ -62,14 +70,29 @@ def test_the_clusters_own_item_models_make_better_lists_than_the_global_one(town
     """Both by LLR, on the same test rows."""
     catalog, model = towns.catalog, towns.catalog.serving()
     findings = assess(towns.config(), catalog.build_of(model), ModelEntries(*catalog.parents(model))).findings
-    bundle, knn = findings.bundle, findings.bundle.models[ItemKnn]
+    bundle, rows = findings.bundle, towns.table("similar_items", catalog.parents(model)[1].folder)
+    rows = rows.query("view == 'holdout' and measure == 'llr' and partition == -1")
+    llr = sparse.csr_array((rows.similarity, (rows.item_index, rows.similar_item_index)), (ITEMS, ITEMS))
 
     def global_llr(users, item_filter, rows):
-        lists = best_of_product(users.liked, knn.llr, item_filter, 20)[0]
+        lists = best_of_product(users.liked, llr, item_filter, 20)[0]
         return accuracy(rows.truth.hits(lists), rows.truth.totals, 20)["ndcg"]
 
     within_clusters = findings.measured["test"]["partition_item_item"].per_user["ndcg@20"]
     assert within_clusters.mean() > np.concatenate(findings.held_out["test"].each_batch(bundle, global_llr)).mean()
+
+
+@pytest.mark.parametrize("settings", [(), ("neighbors.predictor=paper", "neighbors.partitioning=local")])
+def test_ratings_are_predicted_alike_by_block_and_in_memory(towns, settings):
+    config, models = towns.config(*settings), towns.catalog.latest(ItemModels)
+    data = TrainingData(View(towns.catalog.build_of(models), "holdout"), config, models.folder)
+    pairs, users = data.view.held_out("test", scalar(True)), data.users(0)
+    rows, items = index_in(pairs["user_id"], users.histories.table["user_id"]), pairs["item_index"].to_numpy()
+    expected = predict(
+        config.neighbors.predictor, users.histories.rated, data.partitioning, users.partitions, rows, items
+    )
+    found = rating_jobs.predicted(data, Executors(), pairs, pairs_a_task=18_000)
+    np.testing.assert_allclose(found["prediction"], expected.values, atol=1e-4)
 
 
 def test_a_locations_bayesian_averages_are_a_feature(towns):
@@ -79,7 +102,8 @@ def test_a_locations_bayesian_averages_are_a_feature(towns):
     expected = cells.bayesian_average - pd.read_csv(towns.folder / "visits.csv").rating.mean()
     np.testing.assert_allclose(locations.rating_leads[rows, cells.item_index.to_numpy()], expected, atol=1e-5)
     ranker = bundle.new_items.ranker
-    assert sum(slope for name, slope in zip(ranker.features, ranker.slopes, strict=True) if "bayesian" in name) > 0
+    raised = np.array(["bayesian" in name for name in ranker.features], np.float32)
+    assert forward(raised, ranker.weights) > forward(0 * raised, ranker.weights)
 
 
 def test_a_dislike_is_seen_but_is_no_positive(towns):

@@ -17,9 +17,9 @@ from ra_ngcf.api import Recommender
 from ra_ngcf.errors import explain
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.records import Build, ItemModels
-from ra_ngcf.models.base import TrainingData
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.stages.build_graph import build_graph
+from tests.models.fits import fitted
 from tests.projects import FIRST, SECOND, command
 
 HEADER = ("user_id", "item_id", "timestamp")
@@ -116,7 +116,7 @@ def test_no_single_row_sets_now(copy, published):
     assert "1 × timestamp is more than a week in the future" in built(copy)
     assert copy.table("rejected_rows").raw.tolist() == ["user-1,shop-1,2099-01-01"]
     builds = [project.catalog.latest(Build) for project in (published, copy)]
-    before, after = (ItemStatistics.fit(TrainingData(View(b, "full"), b.config, b.folder)).trend for b in builds)
+    before, after = (fitted(build, ItemStatistics).trend for build in builds)
     np.testing.assert_allclose(after[before > 0].mean(), before[before > 0].mean(), rtol=0.02)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ra_ngcf.config.settings import Train
 from ra_ngcf.core.arrays import Array
@@ -75,7 +74,7 @@ class Bpr:
             users, items = triples[0], triples[1:].ravel()
             user_vectors, item_vectors = network(users, items, step)
             positive, negative = network.scores(user_vectors, item_vectors.unflatten(0, (2, len(users))))
-            used = functional.embedding(torch.cat([users, network.users + items]), network.vectors, sparse=True)
+            used = network.vectors.index_select(0, torch.cat([users, network.users + items]))
             yield losses.bpr(positive, negative, used, self.settings.l2) / self.batch
 
     def vectors(self, users: Tensor) -> tuple[Tensor, Tensor]:

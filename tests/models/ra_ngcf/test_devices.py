@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from pyspark import ResourceInformation
+from pyspark.resource import ResourceInformation
 from torch.overrides import TorchFunctionMode
 
 from ra_ngcf.config.settings import GraphModel, Train

@@ -84,7 +84,7 @@ CASES = [(*case, loss) for case in VARIANTS for loss in ("bpr", "softmax")][:-1]
 
 @pytest.mark.parametrize(("variant", "levels", "loss"), CASES, ids=str)
 def test_loss_and_gradients_match_the_equations(variant, levels, loss):
-    model = GraphModel(dimensions=4, initialisation="xavier", slope=0.2, dropout=0, **variant)
+    model = GraphModel(dimensions=4, layers=3, initialisation="xavier", slope=0.2, dropout=0, **variant)
     graph, train = random_graph(levels=levels), Train(steps_per_epoch=1, batch_size=1000, l2=0.01, temperature=0.2)
     network = Network(graph, model, 0, torch.empty(0), None)
     objective = (Bpr if loss == "bpr" else Softmax)(network, graph, train)

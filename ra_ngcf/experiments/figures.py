@@ -1,4 +1,4 @@
-"""Charts and maps, as SVG text."""
+"""The papers' figures, as SVG text."""
 
 import contextlib
 import io
@@ -12,7 +12,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import MaxNLocator
 
 from ra_ngcf.core import earth
 from ra_ngcf.core.arrays import Array
@@ -55,20 +54,6 @@ def svg(figure: Figure) -> str:
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def training(curve: pd.DataFrame, best_epoch: int) -> str:
-    figure, (left, right) = panels(2, 9.6, 2.6)
-    left.plot(curve.epoch, curve.loss)
-    left.set(title="Training loss", xlabel="epoch")
-    for name in curve.columns.intersection(["recall", "ndcg"]):
-        right.plot(*curve[["epoch", name]].dropna().T.to_numpy(), marker="o", markersize=3, label=f"{name}@20")
-    right.axvline(best_epoch, color=MUTED, linestyle=":", label="chosen epoch")
-    right.set(title="On validation rows", xlabel="epoch")
-    right.legend()
-    for axes in (left, right):
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return svg(figure)
-
-
 def grouped_bars(frame: pd.DataFrame, title: str, width: float = 4.7) -> str:
     """A group for each row, and a bar for each column."""
     figure, (axes,) = panels(1, width, 2.9)
@@ -102,24 +87,6 @@ def correlogram(frame: pd.DataFrame) -> str:
     return svg(figure)
 
 
-def location_map(items: Array, frame: pd.DataFrame, values: pd.Series, label: str | None) -> str:
-    """Locations sized by their users: everywhere, then the busiest cities. With no label, values are categories."""
-    points = frame[["latitude", "longitude"]].to_numpy()
-    sizes = 4 + 150 * np.sqrt(frame.users / frame.users.max()).to_numpy()
-    cities = _cities(points, frame.users.to_numpy())
-    figure, every = panels(1 + len(cities), 9.6, 3.1)
-    paint: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": max(values.quantile(0.95), 1e-3)} if label else {}
-    colors = values.to_numpy() if label else np.array(COLORS)[values.to_numpy() % len(COLORS)]
-    for axes, shown in zip(every, [np.ones(len(points), bool), *cities], strict=True):
-        scale = 0.35 if cities and axes is every[0] else 1
-        dots = _scatter(axes, points[shown], s=sizes[shown] * scale, c=colors[shown], alpha=0.85, **paint)
-        title = "Everywhere" if axes is every[0] else f"Around {earth.spelt(*np.median(points[shown], axis=0))}"
-        _frame(axes, points[shown], title, items)
-    if label:
-        figure.colorbar(dots, ax=every, label=label, shrink=0.8, aspect=25).outline.set_visible(False)
-    return svg(figure)
-
-
 def user_maps(items: Array, users: dict[str, dict[str, Array]]) -> str:
     """For each user, labelled sets of coordinates over all the items, in the city that holds most of the first set."""
     figure, every = panels(len(users), 9.6, 3.5)
@@ -133,17 +100,6 @@ def user_maps(items: Array, users: dict[str, dict[str, Array]]) -> str:
         _frame(axes, np.concatenate(near), user[:40], items)
     figure.legend(*every[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return svg(figure)
-
-
-def _cities(points: Array, weights: Array) -> list[Array]:
-    """Up to three masks of the points around the heaviest, where they are not all in one city anyway."""
-    positions, left = earth.positions(points), weights.astype(float)
-    cities: list[Array] = []
-    while left.any() and len(cities) < 3:
-        near = earth.distance_km(positions, positions[left.argmax()]) < CITY_KM
-        left[near] = 0
-        cities += [near] if 2 < near.sum() < len(points) else []
-    return cities
 
 
 def _scatter(axes: Axes, points: Array, **marks: Any) -> Any:
