@@ -18,6 +18,11 @@ for source in ./*.whl "git+file://$root"; do
     uv venv --quiet --clear --python "$root/.venv/bin/python" installed
     uv pip install --quiet --python installed --constraints "$root/requirements.txt" "$source"
     PATH=${PATH#*:} installed/bin/ra-ngcf demo  # without the .venv that make puts first
+    PATH=${PATH#*:} installed/bin/python -c '
+import pandas as pd
+from ra_ngcf.api import Recommender, fit
+model = fit(pd.read_csv("demo/visits.csv"), items=pd.read_csv("demo/shops.csv"), scoring={"eligible": "is_open = 1"})
+assert model.rank("user-1") == Recommender("demo/config.yaml").rank("user-1")'
 done
 
 export AIRFLOW_HOME=$work/airflow AIRFLOW__CORE__DAGS_FOLDER=$root/infra/airflow RA_NGCF_CONFIG=$work/demo/config.yaml

@@ -324,7 +324,7 @@ class Scoring(Section):
     max_distance_km: float | None = Field(default=None, gt=0)
     """Only items known to be this near the user's home. Users with no known home have no limit."""
     exclude_seen: bool = True
-    """Turn off for [return visits](scoring.md#return-visits)."""
+    """Turn off for [return visits](lists.md#return-visits)."""
     only_seen: bool = False
     """Only items that the user has liked before: a "buy it again" list."""
     users: Users | None = None

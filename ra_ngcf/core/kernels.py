@@ -1,6 +1,6 @@
 """Products and distances at each user's own candidates, which are [users, candidates] of items, padded with −1."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -67,21 +67,40 @@ def _values_at(found: Array, matrix: tuple, candidates: Array, items: int) -> No
             own[columns[at]] = 0
 
 
+@njit(cache=True, forceinline=True)
+def _share_a_column(matrix: tuple, first: Any, second: Any) -> bool:
+    offsets, columns, _ = matrix
+    for own in range(offsets[first], offsets[first + 1]):
+        for other in range(offsets[second], offsets[second + 1]):
+            if columns[own] == columns[other]:
+                return True
+    return False
+
+
+@njit(nogil=True, cache=True)
+def of_unlike_kinds(kinds: tuple, firsts: Array, seconds: Array) -> Array:
+    """For [users, k] pairs of items: whether each has a column of `kinds`, and they share none."""
+    offsets, found = kinds[0], np.zeros(firsts.shape, np.bool_)
+    for at in np.ndindex(firsts.shape):
+        first, second = firsts[at], seconds[at]
+        if min(first, second) >= 0 and offsets[first] < offsets[first + 1] and offsets[second] < offsets[second + 1]:
+            found[at] = not _share_a_column(kinds, first, second)
+    return found
+
+
 @njit(nogil=True, cache=True)
 def closest_of_a_kind(users: tuple, kinds: tuple, names: Array, candidates: Array) -> Array:
     """For each candidate, the user's weightiest item that shares a column of `kinds` but not its name; or −1."""
-    (user_offsets, own, weights), (offsets, columns, _) = users, kinds
+    user_offsets, own, weights = users
     found = np.full(candidates.shape, -1, np.int32)
     for user in range(len(candidates)):
         for slot, item in enumerate(candidates[user]):
             best = np.float32(0)
             for at in range(user_offsets[user], user_offsets[user + 1] * (item >= 0)):
                 other = np.int64(own[at])
-                if weights[at] > best and (names[item] < 0 or names[item] != names[other]):
-                    for first in columns[offsets[item] : offsets[item + 1]]:
-                        for second in columns[offsets[other] : offsets[other + 1]]:
-                            if first == second:
-                                found[user, slot], best = other, weights[at]
+                is_namesake = names[item] >= 0 and names[item] == names[other]
+                if weights[at] > best and not is_namesake and _share_a_column(kinds, item, other):
+                    found[user, slot], best = other, weights[at]
     return found
 
 

@@ -52,6 +52,8 @@ class Explainer:
         unweighted = sparse.csr_array((np.ones_like(visits.data), visits.indices, visits.indptr), visits.shape)
         similar = kernels.product_at(unweighted, related, items).sources
         similar[(self._chains[similar] == self._chains[items]) & (self._chains[items] >= 0)] = -1
+        similar[kernels.of_unlike_kinds(self._wide_kinds, similar, items)] = -1  # as a cinema and a grocer's next door
+        votes, largest = (kernels.values_at(each, items) for each in self.models[UserKnn].votes(users))
         same_kind = kernels.closest_of_a_kind(parts(visits), self._kinds, self._chains, items)
         reasons = [
             Reason(f"{verb} before", chosen.is_return),
@@ -59,9 +61,7 @@ class Explainer:
             Reason(f"because you {verb} ", same_kind >= 0, same_kind),
             *self._of_places(users, visits, items),
             Reason(f"often goes with what you {verb}", kernels.product_at(liked, related, items).sums > 0),
-            Reason(
-                "liked by people with your taste", kernels.values_at(self.models[UserKnn].votes(users)[0], items) > 0
-            ),
+            Reason("liked by people with your taste", votes > largest),
             *self._of_locations(users, items),
             Reason("popular", self._popular[items]),
             Reason("something new to try", np.ones(items.shape, bool)),
@@ -143,6 +143,11 @@ class Explainer:
         """[items, categories and brands], but for those that most items have."""
         kinds = sparse.hstack([self.catalog.attributes[group] for group in ("category", "brand")], format="csr")
         return parts(only(kinds, (kinds.sum(axis=0) <= len(self.catalog) / 2)[kinds.indices]))
+
+    @cached_property
+    def _wide_kinds(self) -> tuple[Array, Array, Array]:
+        groups = [self.catalog.attributes[group] for group in ("category", "parent", "brand")]
+        return parts(sparse.hstack(groups, format="csr"))
 
     @cached_property
     def _location_names(self) -> Array:

@@ -161,6 +161,8 @@ def _start(config: Config) -> SparkSession:
         | given
         | (LOOPBACK if on_this_machine else {})
     )
+    if not _is_small(config.interactions.path):  # the JVM only interprets a longer method, and the parsers make one
+        settings = {"spark.sql.codegen.hugeMethodLimit": "8000"} | settings
     if embedded:
         # On one machine, replanning costs more than it saves.
         settings = {"spark.sql.adaptive.enabled": "false"} | settings

@@ -91,7 +91,8 @@ def _example(judged: Judged, bundle: Bundle, user: int, verb: str) -> Example:
     found = bundle.recommend(batch, Request(settings, rows.known - rows.users.seen))
     listed, next_items = found["item_index"].to_numpy(), judged.truth.relevant[[user]].nonzero()[1]
     favourites = batch.emphasis.indices[np.argsort(-batch.emphasis.data, kind="stable")]
-    is_shown = bundle.explainer.well_known
+    is_shown = bundle.explainer.well_known.copy()
+    is_shown[np.intersect1d(listed, next_items)] = True
     before, after = (items[is_shown[items]][:ITEMS_SHOWN] for items in (favourites, next_items))
     places = np.flatnonzero((np.arange(len(listed)) < ITEMS_SHOWN) | np.isin(listed, next_items))
     city = _city(np.concatenate([listed[places], before, after]), bundle)
@@ -109,10 +110,12 @@ def _example(judged: Judged, bundle: Bundle, user: int, verb: str) -> Example:
 
 
 def _city(items: Array, bundle: Bundle) -> Array:
-    """The most of them that lie around any one."""
-    items = items[bundle.catalog.located[items]]
-    near = earth.distance_km(bundle.catalog.positions[items, None], bundle.catalog.positions[items]) < CITY_KM
-    return items[near[near.sum(axis=1).argmax()]] if len(items) else items
+    """Those around the most central one, so that a far airport does not shrink the rest to a dot."""
+    if not len(items := items[bundle.catalog.located[items]]):
+        return items
+    km = earth.distance_km(bundle.catalog.positions[items, None], bundle.catalog.positions[items])
+    km = km[np.median(km, axis=1).argmin()]
+    return items[km <= min(CITY_KM, max(1, 3 * np.median(km)))]
 
 
 def influences(bundle: Bundle, users: UserBatch, settings: Scoring) -> list[tuple[FeatureFamily, float]]:

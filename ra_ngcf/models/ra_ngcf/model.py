@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from ra_ngcf.core.arrays import Array, offsets_of, unit
 from ra_ngcf.core.sparse import ones, rows_of
@@ -92,15 +91,14 @@ class RaNgcf(Model):
         vectors = np.zeros((len(users), self.vectors.shape[1]), np.float32)
         stored = users.histories.table["vector"].combine_chunks().flatten().to_numpy()
         vectors[known] = stored.reshape(known.sum(), vectors.shape[1])
-        fresh = _liked_since_training(users)
+        before = users.histories.table["trained_on"].combine_chunks()
+        offsets, items = offsets_of(before), before.flatten().to_numpy()
+        if np.array_equal(offsets, liked.indptr) and np.array_equal(items, liked.indices):
+            return vectors
+        fresh = (liked > ones(rows_of(offsets), items, liked.shape)).astype(np.float32)
         changed = np.flatnonzero(np.diff(fresh.indptr))
         share = (fresh.sum(axis=1) / np.maximum(liked.sum(axis=1), 1))[changed, None]
         length = np.where(known, np.linalg.norm(vectors, axis=1), 1)[changed, None]
         turned = (1 - share) * unit(vectors[changed]) + share * unit(fresh[changed] @ self.vectors)
         vectors[changed] = length * unit(turned)
         return vectors
-
-
-def _liked_since_training(users: UserBatch) -> sparse.csr_array:
-    liked, before = users.histories.liked, users.histories.table["trained_on"].combine_chunks()
-    return (liked > ones(rows_of(offsets_of(before)), before.flatten().to_numpy(), liked.shape)).astype(np.float32)
