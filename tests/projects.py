@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import ChainMap
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -28,7 +29,8 @@ from ra_ngcf.lake.records import Build
 ROOT = Path(__file__).parents[1]
 FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"  # a fifth faster on tiny data
-ACTIVATED = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ON_PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ACTIVATED = ChainMap(ON_PATH, os.environ)  # which follows what a test sets, such as an emulator's address
 
 
 def command(*words):
@@ -79,7 +81,7 @@ class Project:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         pipes["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
         return subprocess.Popen(
-            [*map(str, command), "--config", self.file], cwd=ROOT, env=ACTIVATED | (env or {}), **pipes
+            [*map(str, command), "--config", self.file], cwd=ROOT, env={**ACTIVATED, **(env or {})}, **pipes
         )
 
 
@@ -136,9 +138,9 @@ def free_port():
 
 
 @contextlib.contextmanager
-def server(command, env, folder):
+def server(command, env, folder, port=None):
     """Yields its process and the free port that it is given last, once it listens there."""
-    port = free_port()
+    port = port or free_port()
     with (folder / "server.log").open("w") as log:
         process = subprocess.Popen([*command, str(port)], env=env, cwd=folder, stdout=log, stderr=log)
     try:

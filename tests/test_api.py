@@ -27,6 +27,11 @@ def jvms():
     }
 
 
+def recall_of(metrics):
+    """Apart, as `query` keeps its caller's variables alive."""
+    return metrics.query("split == 'test' and scorer == 'blend' and metric == 'recall@20'").value.item()
+
+
 def assert_lists_of_run(model, published):
     columns = ["user_id", "rank", "item_id", "reason"]
     assert_frame_equal(model.lists()[columns], published.lists(FIRST)[columns])
@@ -52,7 +57,7 @@ def test_pandas_and_polars_frames_give_the_lists_of_run_and_are_tracked(publishe
 
     client = MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db")
     (run,) = client.search_runs([client.get_experiment_by_name("ra-ngcf").experiment_id])
-    recall = model.metrics().query("split == 'test' and scorer == 'blend' and metric == 'recall@20'").value.item()
+    recall = recall_of(model.metrics())
     assert (run.data.tags["model_id"], run.data.params["train.max_epochs"]) == (model.model_id, "6")
     assert run.data.metrics["test/blend/recall_at_20"] == recall
     assert [point.step for point in client.get_metric_history(run.info.run_id, "train/holdout/loss")] == [

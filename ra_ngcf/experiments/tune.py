@@ -74,9 +74,6 @@ class _Search:
         training.folder.delete()
         trial.set_user_attr("changes", changes)
         trial.set_user_attr("margin", (found.high or found.value) - found.value)
-        console.err.print(
-            printable(f"trial {trial.number}: {found.value:.4f}, {changes or 'with the config as it is'}")
-        )
         return found.value
 
     def _suggested(self, trial: optuna.Trial, key: str) -> Any:
@@ -117,9 +114,8 @@ def tune(
         console.err.print(f"Resumed after {done} trial(s).")
     left = None if minutes and not trials else max(0, (trials or DEFAULT_TRIALS) - done)
     try:
-        study.optimize(
-            search, left, minutes and minutes * 60, callbacks=[lambda study, _: _write(study, search, output)]
-        )
+        after_each = [lambda study, _: _write(study, search, output), _announce]
+        study.optimize(search, left, minutes and minutes * 60, callbacks=after_each)
     finally:
         (search.lake / "models").delete()
     _write(study, search, output)
@@ -149,6 +145,12 @@ def _spelt(value: float) -> str:
 def _setting(config: Config, key: str) -> Any:
     section, _, name = key.partition(".")
     return config.model_dump(mode="json")[section][name]
+
+
+def _announce(_: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
+    """Once it is in the journal, so that a trial that was shown is never lost."""
+    changes = trial.user_attrs["changes"] or "with the config as it is"
+    console.err.print(printable(f"trial {trial.number}: {trial.value:.4f}, {changes}"))
 
 
 def _write(study: optuna.Study, search: _Search, output: Path) -> None:

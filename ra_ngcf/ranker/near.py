@@ -17,9 +17,9 @@ from ra_ngcf.ranker.ranking import Ranking
 
 CANDIDATES = 300  # the nearest
 # Chosen on consecutive visits of one day: `make bench ONLY=live` checks them.
-NEARER_PLACES, EQUALLY_NEAR = 1.0, 3
-PER_LOG_KM, EQUALLY_NEAR_KM = 0.5, 0.5
-TASTE, POPULARITY = 0.5, 0.5
+NEARER_PLACES, EQUALLY_NEAR = 0.55, 3
+PER_LOG_KM, EQUALLY_NEAR_KM = 0.4, 0.5
+TASTE, POPULARITY = 0.6, 0.35
 
 
 @dataclass(frozen=True)

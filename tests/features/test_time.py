@@ -9,6 +9,7 @@ from pyarrow.dataset import scalar
 
 from ra_ngcf import bundles
 from ra_ngcf.api import Recommender
+from ra_ngcf.data.generate import generate
 from ra_ngcf.evaluation import cut_offs
 from ra_ngcf.experiments.backtest import ALL, NEW, OURS, backtest
 from ra_ngcf.geography import past
@@ -92,6 +93,8 @@ def test_a_backtest_counts_what_its_lists_found_and_leaves_the_lake_alone(shop, 
 def test_rows_after_a_cut_off_change_no_feature_as_of_it(copy):
     model = copy.catalog.serving()
     training, item_models = copy.catalog.parents(model)
+    generate(copy.folder, 12_000, users=1001, items=600, categories=True)
+    original = build_graph(copy.config())
     cut_off, visits = pd.Timestamp("2025-01-01"), pd.read_csv(copy.folder / "visits.csv", parse_dates=["timestamp"])
     later = visits.timestamp >= cut_off
     visits.loc[later, "item_id"] = visits.item_id[later].to_numpy()[::-1]
@@ -105,7 +108,7 @@ def test_rows_after_a_cut_off_change_no_feature_as_of_it(copy):
         heads = ((bundle.new_items, filters.unseen), (bundle.returns, filters.revisits))
         return [head.recipe.candidates(users, bundle.models, allowed(users), 20) for head, allowed in heads]
 
-    for first, second in zip(features(copy.catalog.build_of(model)), features(build_graph(copy.config())), strict=True):
+    for first, second in zip(features(original), features(build_graph(copy.config())), strict=True):
         assert first.features.any(axis=(1, 2)).mean() > 0.8
         np.testing.assert_array_equal(first.items, second.items)
         np.testing.assert_array_equal(first.features, second.features)

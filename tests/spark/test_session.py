@@ -46,30 +46,34 @@ with reported():
     assert len(done.stderr.splitlines()) == 1
 
 
-def test_sedona_reports_to_nobody_and_a_session_that_lacks_it_is_told_what_to_add(tmp_path):
-    """The JVM's proxy is a socket of this test's, which any report would reach first."""
+def test_sedona_reports_to_nobody(tmp_path):
     script = """
 import sys, time
-import pandas as pd
-from pyspark.sql import SparkSession
-from ra_ngcf.api import fit
 from ra_ngcf.config.settings import Config
-from ra_ngcf.errors import reported
 from ra_ngcf.spark.session import session
 proxy = {"spark.driver.extraJavaOptions": f"-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={sys.argv[1]}"}
 spark = session(Config(lake="unused", interactions={"path": "unused"}, spark={"conf": proxy}))
 spark.sql("select ST_AsText(ST_Point(1, 2))").collect()
 time.sleep(1)
-spark.stop()
-plain = {"spark.sql.extensions": "", "spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}
+"""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        command = [sys.executable, "-c", script, str(proxy.getsockname()[1])]
+        subprocess.run(command, env=ACTIVATED, cwd=tmp_path, check=True)
+        assert select.select([proxy], [], [], 0)[0] == []
+
+
+def test_a_session_that_lacks_delta_and_sedona_is_told_what_to_add(tmp_path):
+    script = """
+import pandas as pd
+from pyspark.sql import SparkSession
+from ra_ngcf.api import fit
+from ra_ngcf.errors import reported
+plain = {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}
 SparkSession.builder.master("local[1]").config(map=plain).getOrCreate()
 with reported():
     fit(pd.DataFrame({"user_id": [1], "item_id": [2]}))
 """
-    with socket.create_server(("127.0.0.1", 0)) as proxy:
-        command = [sys.executable, "-c", script, str(proxy.getsockname()[1])]
-        done = subprocess.run(command, env=ACTIVATED, cwd=tmp_path, capture_output=True, text=True)
-        assert select.select([proxy], [], [], 0)[0] == []
+    done = subprocess.run([sys.executable, "-c", script], env=ACTIVATED, cwd=tmp_path, capture_output=True, text=True)
     assert "lacks Delta and Sedona" in done.stderr
     assert '.config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension,org.apache.sedona' in done.stderr
 

@@ -137,6 +137,14 @@ def test_bad_input_leaves_no_lake(project):
     assert not list(project.folder.glob("lake/*/*"))
 
 
+def leaves(value, path=""):
+    if isinstance(value, dict | list):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(part, f"{path}.{key}".lstrip("."))
+    else:
+        yield path, value
+
+
 @pytest.mark.parametrize("places_in", ["shops.csv", "visits.csv"])
 def test_other_test_rows_change_nothing_that_holdout_fits(project, places_in):
     generate(project.folder, 6000, users=400, items=300)
@@ -170,7 +178,7 @@ def test_other_test_rows_change_nothing_that_holdout_fits(project, places_in):
             enumerate(bundle.new_items.ranker.weights)
         )
         for part in (bundle.catalog, *bundle.models):
-            for name, value in ((field.name, getattr(part, field.name)) for field in fields(part)):
+            for name, value in leaves({field.name: getattr(part, field.name) for field in fields(part)}):
                 value = value.toarray() if sparse.issparse(value) else np.asarray(value)
                 for axis in np.flatnonzero(np.array(value.shape) == len(bundle.catalog)):
                     value = value.take(own, axis)  # item indices shift where test rows bring other items

@@ -16,10 +16,16 @@ class Hdfs(Store):
         return "/" + "/".join(location.split("/")[3:])
 
 
+class _Replacing(fs.FSSpecHandler):
+    def move(self, src: str, dest: str) -> None:
+        """Over a file that is there, as on a local disk."""
+        self.fs.client.rename(src, dest, overwrite=True)
+
+
 @functools.cache
 def _connected(name_node: str) -> fs.FileSystem:
     require("hdfs", "hdfs_native")
     from hdfs_native.fsspec import HdfsFileSystem
 
     host, _, port = name_node.partition(":")
-    return fs.PyFileSystem(fs.FSSpecHandler(HdfsFileSystem(host or None, int(port) if port else None)))
+    return fs.PyFileSystem(_Replacing(HdfsFileSystem(host or None, int(port) if port else None)))
