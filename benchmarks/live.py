@@ -96,7 +96,7 @@ def consecutive(past, later):
 
 
 def next_places(model, past, later):
-    """Popular nearby is users / (1 + (km / scale)²)^power, at the best of nine settings on these same visits."""
+    """Popular nearby is users / (1 + (km / scale)²)^power: as in backtests, and at its best on these same visits."""
     steps, own = consecutive(past, later), past.visits.groupby("user_id").item_id.agg(set)
     items = past.items.set_index("item_id").assign(users=past.visits.groupby("item_id").user_id.nunique())
     positions, hits = earth.positions(items[["latitude", "longitude"]].to_numpy()), []
@@ -117,7 +117,8 @@ def next_places(model, past, later):
         "visits": len(steps),
         "near": rates.pop("near"),
         "nightly": rates.pop("nightly"),
-        "popular nearby": max(rates.values()),
+        "popular nearby": rates[5, 0.5],
+        "popular nearby, the best of nine settings": max(rates.values()),
     }
 
 

@@ -62,8 +62,9 @@ class Folder:
 
     def delete(self) -> None:
         system, path = storage.locate(self.location)
-        with contextlib.suppress(FileNotFoundError):
-            system.delete_dir(path)
+        if system.get_file_info(path).type != fs.FileType.NotFound:  # which GCS raises as any other error
+            with contextlib.suppress(FileNotFoundError):
+                system.delete_dir(path)
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator["Folder"]:

@@ -34,7 +34,8 @@ def test_files_tables_and_overlapping_commits(name, tmp_path, monkeypatch):
         ]
         (lake / "model").write_arrays("state", {"numbers": np.arange(9)})
         assert (lake / "model").on_this_host(tmp_path).read_arrays("state", mapped=True)["numbers"].sum() == 36
-        (lake / "model").delete()
+        for _ in range(2):
+            (lake / "model").delete()
         assert not (lake / "model").children()
 
         lake.create(TABLE)
