@@ -16,7 +16,7 @@ demo: setup
 	$(BIN)/ra-ngcf demo demo
 
 test: setup s3
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist worksteal --durations 30
 
 check: .venv/.packages
 	$(BIN)/ruff check .

@@ -109,7 +109,7 @@ def _within_reach(user: int, item: Any, homes: Array, positions: Array, squared_
 
 
 @njit(cache=True, forceinline=True)
-def passes(user: int, item: Any, item_filter: tuple) -> bool:
+def passes(user: Any, item: Any, item_filter: tuple) -> bool:
     offsets, barred, allowed, homes, positions, squared_chord = item_filter
     low, high = offsets[user], offsets[user + 1]
     while low < high:

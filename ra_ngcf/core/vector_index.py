@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
+from scipy import sparse
 
 from ra_ngcf.core import heap
 from ra_ngcf.core.arrays import Array, unit
@@ -29,7 +30,7 @@ def _nearest(vectors: Array, centres: Array) -> Array:
     return np.concatenate([(vectors[start : start + ITEMS_AT_ONCE] @ centres.T).argmax(axis=1) for start in starts])
 
 
-def _members(cells: Array, count: int) -> Array:
+def _members(cells: Array, count: int) -> sparse.csr_array:
     return ones(cells, np.arange(len(cells)), (count, len(cells)))
 
 

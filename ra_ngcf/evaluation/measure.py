@@ -101,7 +101,8 @@ def _joined(batches: list[dict[str, Array]]) -> dict[str, Array]:
 def _measured(bundle: Bundle, held_out: HeldOut, ranked: Array, ks: list[int]) -> Measured:
     catalog, vectors = bundle.catalog, bundle.models[RaNgcf].vectors
     item_users, homes = np.expm1(bundle.models[ItemStatistics].popularity), earth.positions(held_out.users.coordinates)
-    hits, overall = held_out.truth.hits(ranked), {}
+    hits = held_out.truth.hits(ranked)
+    overall: dict[str, float] = {}
     per_user: dict[str, Array] = {}
     for k in ks:
         top = ranked[:, :k]

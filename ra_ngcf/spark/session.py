@@ -82,9 +82,8 @@ def session(config: Config) -> SparkSession:
 
 def release_heap(spark: SparkSession) -> None:
     """Has the JVM give back what a stage has finished with, as training needs it next."""
-    if spark.conf.get("spark.driver.defaultJavaOptions", "").endswith(
-        COLLECTOR
-    ):  # it is ours, and its heap may be large
+    options = spark.conf.get("spark.driver.defaultJavaOptions", None) or ""
+    if options.endswith(COLLECTOR):  # it is ours, and its heap may be large
         jvm: Any = spark._jvm
         jvm.System.gc()
 

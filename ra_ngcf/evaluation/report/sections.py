@@ -104,7 +104,7 @@ def _example(judged: Judged, bundle: Bundle, user: int, verb: str) -> Example:
         name = catalog.names[item].as_py() or f"Item {catalog.ids[item]}"
         return Shown(name, pixels, reason, item in listed and item in next_items, rank)
 
-    recommended = [shown(listed[place], found["reason"][place].as_py(), place + 1) for place in places]
+    recommended = [shown(listed[place], found["reason"][place].as_py(), int(place) + 1) for place in places]
     user_id = rows.users.table["user_id"][0].as_py()
     return Example(user_id, rows.users.seen.nnz, list(map(shown, before)), recommended, list(map(shown, after)), drawn)
 
@@ -139,6 +139,6 @@ def similar_places(locations: LocationClusters) -> list[tuple[str, int, list[tup
         alike = locations.similar[[own]]
         others = [other for other in alike.indices[np.argsort(-alike.data)] if labels[other] != labels[own]]
         others = [other for other in others if locations.clusters[other, 1] >= FEWEST_USERS]
-        named = {labels[other]: earth.distance_km(positions[own], positions[other]) for other in others}
+        named = {labels[other]: float(earth.distance_km(positions[own], positions[other])) for other in others}
         rows += [(labels[own], locations.clusters[own, 1], list(named.items())[:3])] if named else []
     return rows
