@@ -20,10 +20,12 @@ BENCHMARKS = {
     "backtests": backtests.backtests,
     "openings": backtests.openings,
     "scoring": scoring.scoring,
+    "catalogs": scoring.catalogs,
     "live": live.live,
     "live-large": live.large,
     "scale": commands.scale,
     "pipeline": commands.against_als,
+    "small-city": commands.small_city,
     "costs": commands.fixed_costs,
     "sizes": commands.sizes,
 }

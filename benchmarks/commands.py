@@ -10,6 +10,7 @@ import numpy as np
 from deltalake import DeltaTable
 
 from benchmarks.harness import DATA, HERE, WITHOUT_TEST, Dataset, Product, watched
+from benchmarks.logs import Log
 from benchmarks.workers import generated
 from ra_ngcf.lake.records import Build, Training
 
@@ -18,7 +19,7 @@ PLAIN_SPARK = [sys.executable, HERE / "peers" / "plain_spark.py"]
 
 
 def against_als():
-    """From the raw file to a Delta table of lists, beside what a Spark workers would write."""
+    """From the raw file to a Delta table of lists, beside what a Spark team would write."""
     figures = {}
     for name in ("yelp", "gowalla-geo"):
         data, product = Dataset(name), Product(name, *WITHOUT_TEST)
@@ -26,7 +27,29 @@ def against_als():
         with tempfile.TemporaryDirectory() as table:
             theirs = watched([*PLAIN_SPARK, "als", DATA / name / "interactions.parquet", table])
             figures[name] = {"ours": ours, "Spark ALS": theirs | data.judge_table(DeltaTable(table).to_pandas())}
-    return figures
+        print(name, figures[name], flush=True)
+    return figures | {"foursquare-us": _log_against_als("foursquare-us")}
+
+
+def _log_against_als(name):
+    """The peer validates on the pairs of the past's last fifth."""
+    past, later = Log.read(name).cut()
+    pairs = past.visits.sort_values("timestamp").drop_duplicates(["user_id", "item_id"])
+    pairs["split"] = np.where(pairs.timestamp < past.visits.timestamp.quantile(0.8), "train", "validation")
+    with tempfile.TemporaryDirectory() as folder:
+        product = Product(past.write(Path(folder)))
+        ours = product("run") | past.judge(product.catalog.lake.read("recommendations").to_pandas(), later, new=True)
+        pairs.drop(columns="timestamp").to_parquet(f"{folder}/pairs.parquet", index=False)
+        theirs = watched([*PLAIN_SPARK, "als", f"{folder}/pairs.parquet", f"{folder}/table"])
+        lists = DeltaTable(f"{folder}/table").to_pandas()
+    return {"ours": ours, "Spark ALS": theirs | past.judge(lists, later, new=True)}
+
+
+def small_city():
+    """All of foursquare-nyc, beside the time that Spark takes to start and copy the file."""
+    with tempfile.TemporaryDirectory() as folder:
+        ours = Product(Log.read("foursquare-nyc").write(Path(folder)))("run")
+        return {"ours": ours, "copy": watched([*PLAIN_SPARK, "copy", f"{folder}/visits.csv", f"{folder}/copy"])}
 
 
 def fixed_costs():

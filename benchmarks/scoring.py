@@ -1,7 +1,9 @@
 """Top 20 for all of gowalla-standard at 256 dimensions: as a kernel, as a Spark job, and with the whole blend."""
 
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -10,7 +12,14 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import WITHOUT_TEST, Dataset, Product, fastest, peer
+from benchmarks.workers import generated
+from ra_ngcf.bundles import ModelEntries
+from ra_ngcf.config import loading
 from ra_ngcf.core.top_k import ItemFilter, best_of_tiles
+from ra_ngcf.evaluation.assess import assess
+from ra_ngcf.evaluation.measure import BLEND, measure
+from ra_ngcf.lake.records import Build
+from ra_ngcf.lake.schemas import TEST
 from ra_ngcf.ranker.lists import USERS_A_BATCH
 
 SIZE = 256
@@ -23,6 +32,35 @@ def top_20(users, items, seen):
 def scoring():
     seen = Dataset("gowalla-standard").matrix("train", "validation")
     return {"kernel": _kernel(seen), "Spark": _jobs(seen)}
+
+
+def catalogs():
+    """The same number of generated users and visits, with more items: `score`, and what the index costs in recall."""
+    figures = {}
+    for items in (80_000, 300_000):
+        with tempfile.TemporaryDirectory() as folder:
+            product = generated(folder, 2_500_000, "train.max_epochs=3", users=100_000, items=items)
+            product("run")
+            figures[items] = {"score": product("score")} | _recalls(product)
+            print(items, figures[items], flush=True)
+    return figures
+
+
+def _recalls(product):
+    """Recall@20 of the blend on the test rows of 10,000 users."""
+    catalog = product.catalog
+    fitted = ModelEntries(*catalog.parents(catalog.serving()))
+    config = loading.load(product.file, [*product.settings, "evaluation.max_users=10000"])
+    findings = assess(config, catalog.latest(Build), fitted).findings
+    bundle, head = findings.bundle, findings.bundle.new_items
+    sources = [
+        replace(each, searched=len(bundle.catalog)) if each.name == "graph" else each for each in head.recipe.sources
+    ]
+    exact = replace(bundle, new_items=replace(head, recipe=replace(head.recipe, sources=tuple(sources))))
+    return {
+        name: measure(each, findings.held_out[TEST], [20])[BLEND].per_user["recall@20"].mean()
+        for name, each in (("recall with the index", bundle), ("with exact retrieval", exact))
+    }
 
 
 def _kernel(seen):

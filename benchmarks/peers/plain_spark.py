@@ -1,4 +1,4 @@
-"""What a Spark workers would write: `copy CSV TABLE`, or `als PARQUET TABLE`. It gets the session that ours gets."""
+"""What a Spark team would write: `copy CSV TABLE`, or `als PARQUET TABLE`. It gets the session that ours gets."""
 
 import itertools
 import sys
