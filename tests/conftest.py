@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from ra_ngcf.core import allocator
 from tests.projects import FIRST, QUICK_JVM, Project
 
+allocator.limit_spinning()  # as the commands do: two test processes share the cores
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 

@@ -38,7 +38,7 @@ def bare_hosts(tmp_path):
     next(tmp_path.glob("python/lib/*/site-packages")).joinpath("others.pth").write_text(sysconfig.get_path("purelib"))
     python = tmp_path / "python" / "bin" / "python"
     assert subprocess.run([python, "-c", "import ra_ngcf"], cwd=tmp_path, capture_output=True).returncode
-    return python, {**ACTIVATED} | {"SPARK_HOME": str(home), "SPARK_DAEMON_JAVA_OPTS": QUICK_JVM}
+    return python, {**ACTIVATED, "SPARK_HOME": str(home), "SPARK_DAEMON_JAVA_OPTS": QUICK_JVM}
 
 
 def test_on_a_standalone_cluster_that_loses_an_executor_in_each_stage(copy, published, bare_hosts, tmp_path):
@@ -65,7 +65,8 @@ def test_on_a_standalone_cluster_that_loses_an_executor_in_each_stage(copy, publ
 
 
 def test_a_job_that_gets_no_executor_fails_and_says_why(copy, tmp_path):
-    env = {**ACTIVATED} | {
+    env = {
+        **ACTIVATED,
         "SPARK_DAEMON_JAVA_OPTS": QUICK_JVM,
         "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
     }
