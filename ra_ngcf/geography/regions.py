@@ -1,6 +1,7 @@
 """Gives each place its region at every level: the polygon or the H3 cell that holds it, or its postal code."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +43,22 @@ def inside(
     east, north = axes.split(", ")
     point = F.expr(f"ST_Point(if({east} = 180, -180D, {east}), {north})")
     points = places.where(F.col("latitude").isNotNull()).select(key, point.alias("point"))
-    matches = points.join(F.broadcast(polygons), F.expr("ST_Intersects(shape, point)"), "inner")
+    polygons = F.broadcast(polygons) if _can_send_an_index(polygons.sparkSession) else polygons
+    matches = points.join(polygons, F.expr("ST_Intersects(shape, point)"), "inner")
     lowest = (F.min(F.when(F.col("level") == level, F.col("region_id"))) for level in range(levels))
     return matches.groupBy(key).agg(F.array(*lowest).alias("regions"))
+
+
+def _can_send_an_index(spark: Any) -> bool:
+    """Sedona's index is serialised through private parts of Spark's own JTS, so one class loader must have both.
+
+    That is not so where the JAR came by `spark.jars`, as on executors. There the join is partitioned, and each task
+    builds its own index.
+    """
+    index_serde = "org/locationtech/jts/index/strtree/IndexSerde.class"
+    return spark.sparkContext.master.partition("[")[0] == "local" and bool(
+        spark._jvm.ClassLoader.getSystemResource(index_serde)
+    )
 
 
 def cell(meters: int) -> Column:

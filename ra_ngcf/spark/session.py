@@ -47,6 +47,7 @@ REQUIRED = AT_START | {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.caseSensitive": "false",
+    "sedona.join.autoBroadcastJoinThreshold": "-1",  # a join says so itself, where that can work
 }
 TUNED = {
     "spark.kryoserializer.buffer.max": "1g",

@@ -94,6 +94,16 @@ def everywhere(count):
     return np.vstack([random.uniform([-90, -180], [90, 180], (count, 2)), random.normal([40.7, -74], 0.02, (count, 2))])
 
 
+@pytest.mark.parametrize("count", [0, 1, 200])
+def test_the_join_that_a_cluster_takes_gives_the_same_cells(spark, monkeypatch, count):
+    places = points(spark, everywhere(100)).where(f"int(item_id) < {count}")
+    expected = sorted(regions.assign(places, "item_id", Regions(), None).collect())
+    monkeypatch.setattr(regions, "_can_send_an_index", lambda _: False)
+    found = regions.assign(places, "item_id", Regions(), None)
+    assert "RangeJoin" in found._jdf.queryExecution().executedPlan().toString()
+    assert (sorted(found.collect()), len(expected)) == (expected, count)
+
+
 def test_the_default_grid_is_sedonas_indexed_join_and_keeps_its_ids(spark):
     """The ids are worked out here as format 2 did."""
     coordinates = everywhere(500)

@@ -114,11 +114,10 @@ def test_two_trainings_at_once_leave_each_others_checkpoints_alone(copy):
 
 
 def test_torchs_idle_threads_soon_stop_spinning(copy, monkeypatch):
-    monkeypatch.delenv("GOMP_SPINCOUNT")
     """Spinning is what made two jobs on the same cores slower than one after the other."""
-    output = finish(copy.start("ra-ngcf", "train", "--set", "train.max_epochs=1", env={"OMP_DISPLAY_ENV": "verbose"}))[
-        0
-    ]
+    monkeypatch.delenv("GOMP_SPINCOUNT")
+    job = copy.start("ra-ngcf", "train", "--set", "train.max_epochs=1", env={"OMP_DISPLAY_ENV": "verbose"})
+    output, _ = finish(job)
     spins = {int(line.split("'")[1]) for line in output.splitlines() if "GOMP_SPINCOUNT" in line}
     assert max(spins) <= 10_000
 
