@@ -133,7 +133,8 @@ def _refuse_unfit(spark: SparkSession, settings: dict[str, str]) -> None:
 
 def _start(config: Config) -> SparkSession:
     """Without a master it is embedded, on loopback only."""
-    # py4j logs a stack when the JVM's death resets a connection, beside the error that it raises.
+    # py4j logs a stack when a connection breaks, beside the error that it raises: by its own loggers, and the root one.
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
     logging.getLogger().addFilter(lambda record: "py4j" not in Path(record.pathname).parts)
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print what is also raised
         PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
