@@ -127,7 +127,8 @@ def overlap_commit(monkeypatch, job):
     other, commit = meanwhile(job), DeltaTable.create_write_transaction
 
     def overlapped(table, *actions, **options):
-        other()
+        if "recommendations" in table.table_uri:  # and not that of the scoring's own inputs
+            other()
         commit(table, *actions, **options)
 
     monkeypatch.setattr(DeltaTable, "create_write_transaction", overlapped)
