@@ -171,12 +171,13 @@ def test_a_scoring_that_has_lost_a_file_commits_nothing(copy, published, monkeyp
 def test_clean_up_while_a_model_that_it_retires_is_scoring(copy, published, monkeypatch):
     config, old = copy.config("keep.models=1", "keep.days=1"), copy.catalog.published()
     rank_everyone = scoring.rank_everyone
+    end_of_grace = datetime.now(UTC) + timedelta(hours=config.keep.grace_hours)  # of the scoring, and past the model's
 
     def replaced_meanwhile(*task):
         launch(copy.config("train.max_epochs=1"))
         build_item_models(config)
         evaluate(config)
-        clean_up(Catalog(config), datetime.now(UTC) + timedelta(days=3))
+        clean_up(Catalog(config), end_of_grace)
         return rank_everyone(*task)
 
     monkeypatch.setattr(scoring, "rank_everyone", replaced_meanwhile)

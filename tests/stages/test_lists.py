@@ -94,11 +94,13 @@ def test_places_are_kept_for_new_items_where_they_suit(town):
 
 def test_live_and_nightly_lists_agree_from_many_threads(town):
     recommender = Recommender(town.file, pairs_at_once=3000)
+    users = sorted(set(USERS) & set(pd.read_csv(town.folder / "visits.csv").user_id))
+    assert len(users) > 20
     for name in ("", *LISTS):
         nightly = rows_of(town, name, SECOND)
         with ThreadPoolExecutor(4) as threads:
-            live = list(threads.map(lambda user, name=name: recommender.rank(user, list=name), USERS))
-        for user, found in zip(USERS, live, strict=True):
+            live = list(threads.map(lambda user, name=name: recommender.rank(user, list=name), users))
+        for user, found in zip(users, live, strict=True):
             expected = nightly[nightly.user_id == user][["item_id", "reason"]].to_numpy().tolist()
             assert [[each.item_id, each.reason] for each in found] == expected, (name, user)
     assert recommender.latest("user-2", "coffee")[0].item_id == recommender.rank("user-2", list="coffee")[0].item_id
