@@ -180,7 +180,9 @@ def test_other_test_rows_change_nothing_that_holdout_fits(project, places_in):
         for part in (bundle.catalog, *bundle.models):
             for name, value in leaves({field.name: getattr(part, field.name) for field in fields(part)}):
                 value = value.toarray() if sparse.issparse(value) else np.asarray(value)
-                for axis in np.flatnonzero(np.array(value.shape) == len(bundle.catalog)):
+                is_items = np.array(value.shape) == len(bundle.catalog)
+                is_items[:1] &= not name.startswith("partition_")  # whose rows are pairs of a partition and an item
+                for axis in np.flatnonzero(is_items):
                     value = value.take(own, axis)  # item indices shift where test rows bring other items
                 found[type(part).__name__, name] = value
         del found["ItemKnn", "partition_rows"]  # which holds such indices
