@@ -1,5 +1,6 @@
 """What people do to a running installation: past dates, campaigns, typing mistakes, and two jobs at once."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -101,6 +102,7 @@ def test_two_trainings_at_once_leave_each_others_checkpoints_alone(copy):
     first = copy.start("ra-ngcf", *words)
     appears(copy.folder / "lake", "checkpoints/*/holdout/manifest.json", first)
     psutil.Process(first.pid).suspend()
+    os.waitpid(first.pid, os.WUNTRACED)  # until every thread has stopped, the one that writes checkpoints too
     try:
         saved = sorted(copy.folder.glob("lake/checkpoints/**/*.*"))
         assert copy.command(*words).exit_code == 0
