@@ -15,7 +15,7 @@ def lists(with_peers=True):
     for name in ("yelp", "gowalla-geo", "gowalla-standard", "yelp2018"):
         data, product = Dataset(name), Product({"yelp": "yelp-categories"}.get(name, name), *WITHOUT_TEST)
         ran = product("run")
-        figures[name] = {"ours": data.judge_table(product.catalog.lake.read("recommendations").to_pandas()) | ran}
+        figures[name] = {"ours": data.judge_table(product.lists()) | ran}
         print(name, figures[name], flush=True)
         if with_peers and name in ("yelp", "gowalla-geo"):  # the others are too large, and their figures are published
             figures[name] |= {

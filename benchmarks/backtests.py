@@ -25,9 +25,9 @@ def backtests():
         with tempfile.TemporaryDirectory() as folder:
             product = Product(past.write(Path(folder)))
             ran = product("run")
-            new = {"ours": past.judge(_lists(product), later, new=True) | ran}
+            new = {"ours": past.judge(product.lists(), later, new=True) | ran}
             product("score", settings=["scoring.exclude_seen=false"])
-            everything = {"ours": past.judge(_lists(product), later, new=False)}
+            everything = {"ours": past.judge(product.lists(), later, new=False)}
             new["RecTools, two stages"] = rectools(past, later, folder)
         new["recent popularity"] = _tuned(past, later, _popular, [None], (7, 30))
         new["EASE"] = _tuned(past, later, ease, [30, 300])
@@ -48,11 +48,7 @@ def openings():
     with tempfile.TemporaryDirectory() as folder:
         product = Product(Log(past.visits, items).write(Path(folder)), "scoring.eligible=opening = 1")
         product("run")
-        return past.judge(_lists(product), later, new=True, k=5)
-
-
-def _lists(product):
-    return product.catalog.lake.read("recommendations").to_pandas()
+        return past.judge(product.lists(), later, new=True, k=5)
 
 
 def rectools(past, later, folder):

@@ -23,7 +23,7 @@ def against_als():
     figures = {}
     for name in ("yelp", "gowalla-geo"):
         data, product = Dataset(name), Product(name, *WITHOUT_TEST)
-        ours = product("run") | data.judge_table(product.catalog.lake.read("recommendations").to_pandas())
+        ours = product("run") | data.judge_table(product.lists())
         with tempfile.TemporaryDirectory() as table:
             theirs = watched([*PLAIN_SPARK, "als", DATA / name / "interactions.parquet", table])
             figures[name] = {"ours": ours, "Spark ALS": theirs | data.judge_table(DeltaTable(table).to_pandas())}
@@ -38,7 +38,7 @@ def _log_against_als(name):
     pairs["split"] = np.where(pairs.timestamp < past.visits.timestamp.quantile(0.8), "train", "validation")
     with tempfile.TemporaryDirectory() as folder:
         product = Product(past.write(Path(folder)))
-        ours = product("run") | past.judge(product.catalog.lake.read("recommendations").to_pandas(), later, new=True)
+        ours = product("run") | past.judge(product.lists(), later, new=True)
         pairs.drop(columns="timestamp").to_parquet(f"{folder}/pairs.parquet", index=False)
         theirs = watched([*PLAIN_SPARK, "als", f"{folder}/pairs.parquet", f"{folder}/table"])
         lists = DeltaTable(f"{folder}/table").to_pandas()

@@ -68,6 +68,9 @@ class Product:
     def catalog(self):
         return Catalog(self.config)
 
+    def lists(self):
+        return self.catalog.lake.read("recommendations").to_pandas()
+
 
 # Train and validation rows, without the split column: what a user would have.
 WITHOUT_TEST = ("interactions.where=split != 'test'", "interactions.columns.split=null")
