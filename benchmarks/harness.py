@@ -83,11 +83,11 @@ def watched(command, env=None):
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=output, env=os.environ | (env or {}))
         while process.poll() is None:
             try:
-                family = [
-                    (each.name(), each.memory_info().rss) for each in [process, *process.children(recursive=True)]
-                ]
-                peak = max(peak, sum(size for _, size in family))
-                python = max(python, *(size for name, size in family if name != "java"))
+                family = [(each.exe(), each.memory_info().rss) for each in [process, *process.children(recursive=True)]]
+                pythons = [size for program, size in family if "python" in Path(program).name]
+                # A process that the JVM is starting shows the JVM's own pages, which must count once.
+                jvm = max([0, *(size for program, size in family if Path(program).name == "java")])
+                peak, python = max(peak, jvm + sum(pythons)), max([python, *pythons])
                 process.wait(0.25)
             except psutil.Error:
                 continue

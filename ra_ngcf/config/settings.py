@@ -242,8 +242,8 @@ class GraphModel(Section):
     """Start the layers as plain propagation, or at random as the paper does."""
     slope: float = Field(default=1.0, ge=0, le=1)
     """LeakyReLU's slope below zero."""
-    dropout: float = Field(default=0.1, ge=0, lt=1)
-    """Message dropout."""
+    dropout: float = Field(default=0, ge=0, lt=1)
+    """Message dropout, which is 0.1 in the paper."""
 
 
 class Train(Section):
@@ -254,9 +254,9 @@ class Train(Section):
     steps_per_epoch: int = Field(default=4, ge=1, le=4096)
     """For `softmax`: each step takes this fraction of the users, with all their items."""
     negatives: int = Field(default=2048, ge=1, le=65536)
-    """For `softmax`: items that a step's users share as negatives."""
+    """For `softmax`: items that a group of a step's users shares as negatives."""
     temperature: float | None = Field(default=None, ge=0.02)
-    """For `softmax`: cosines are divided by this. Default: from 0.15 on small data to 0.09 from a million pairs."""
+    """For `softmax`: cosines are divided by this. Default: from 0.15 on small data to 0.09 from ten million pairs."""
     popularity: float = Field(default=0.5, ge=0)
     """For `softmax`: scores gain this × temperature × log(the item's users), which cosines lose."""
     batch_size: int = Field(default=2048, ge=1)

@@ -11,13 +11,12 @@ from ra_ngcf.core.hashing import choose
 from ra_ngcf.ranker.examples import Examples
 from ra_ngcf.ranker.network import Ranker, forward
 
-HIDDEN = 32
+HIDDEN = 64
 LEARNING_RATE = 0.015
-ROWS_A_STEP, CANDIDATES_A_STEP = 128, 112
-PASSES, FEWEST_STEPS = 7, 200
+ROWS_A_STEP, CANDIDATES_A_STEP = 128, 56
+PASSES, FEWEST_STEPS = 12, 200
 # Weight decay is this over the users, within the limits: the fewer there are, the more a fit needs holding back.
-DECAY_TIMES_USERS, DECAY_LIMITS = 6000, (0.05, 2.5)
-RETURNS_DECAY = 0.25  # of that, as a row of returns has several times as many relevant candidates
+DECAY_TIMES_USERS, DECAY_LIMITS = 2000, (0.05, 2.5)
 FEWEST_ROWS = 50  # with fewer, the prior stands
 CHECKED_BELOW, KEPT_BACK_ONE_IN = 500, 5  # with fewer rows, some users are kept back, to choose the fit or the prior
 PADDING = -1e9
@@ -65,7 +64,7 @@ def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
         each.requires_grad_() for each in (torch.zeros_like(start), matrix, torch.zeros(HIDDEN), torch.zeros(HIDDEN))
     ]
     decay = float(np.clip(DECAY_TIMES_USERS / len(np.unique(examples.user_keys)), *DECAY_LIMITS))
-    optimizer = Adam(learnt, decay * (RETURNS_DECAY if examples.elsewhere.any() else 1))
+    optimizer = Adam(learnt, decay)
     steps = max(FEWEST_STEPS, PASSES * len(fitted) // ROWS_A_STEP)
     for step in range(steps):
         rows = fitted[torch.randint(len(fitted), [ROWS_A_STEP], generator=generator)]

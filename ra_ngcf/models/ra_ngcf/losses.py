@@ -15,34 +15,40 @@ def bpr(positive: Tensor, negative: Tensor, vectors: Tensor, l2: float) -> Tenso
     return functional.softplus(negative.float() - positive.float()).sum() + l2 * vectors.square().sum()
 
 
-def softmax(users: Tensor, positive_sums: Tensor, weights: Tensor, negatives: Tensor, temperature: float) -> Tensor:
+def softmax(
+    users: Tensor, positive_sums: Tensor, weights: Tensor, negatives: Tensor, groups: list[int], temperature: float
+) -> Tensor:
     """Σ over pairs of −log(e^(u·i/τ) / Σj e^(u·j/τ)), with j over the negatives and every vector at length 1.
 
-    The numerators are linear in the items, so each user needs only the sum of theirs, and its weight.
+    The numerators are linear in the items, so each user needs only the sum of theirs, and its weight. The users come
+    in `groups` of so many, and `negatives` is [groups, items, size].
     """
     users = users / temperature
-    return _LogSumExp.apply(users, negatives, weights) - torch.linalg.vecdot(users, positive_sums).float().sum()
+    denominators = _LogSumExp.apply(users, negatives, weights, groups)
+    return denominators - torch.linalg.vecdot(users, positive_sums).float().sum()
 
 
 class _LogSumExp(torch.autograd.Function):
     """Σu weight·log Σj e^(u·j), with its gradient made in the same pass, a few users at a time."""
 
     @staticmethod
-    def forward(ctx: Any, users: Tensor, negatives: Tensor, weights: Tensor) -> Tensor:
+    def forward(ctx: Any, users: Tensor, negatives: Tensor, weights: Tensor, groups: list[int]) -> Tensor:
         total = weights.new_zeros(())
         to_users, to_negatives = torch.empty_like(users), torch.zeros_like(negatives, dtype=weights.dtype)
-        size = scores_at_once(users.device.type) // len(negatives)
-        for block, weight, out in zip(users.split(size), weights.split(size), to_users.split(size), strict=True):
-            powers = dense_product(block, negatives.T).exp_()  # cosines are bounded, so this cannot overflow
-            sums = powers.sum(dim=1).to(weights)
-            total += weight @ sums.log()
-            scale = (weight / sums).to(users)[:, None]
-            torch.mul(dense_product(powers, negatives), scale, out=out)
-            to_negatives += powers.T @ (block * scale)
+        size, stop = scores_at_once(users.device.type) // negatives.shape[1], 0
+        for count, own, to_own in zip(groups, negatives, to_negatives, strict=True):
+            start, stop = stop, stop + count
+            for rows in (slice(first, min(first + size, stop)) for first in range(start, stop, size)):
+                powers = dense_product(users[rows], own.T).exp_()  # cosines are bounded, so this cannot overflow
+                sums = powers.sum(dim=1).to(weights)
+                total += weights[rows] @ sums.log()
+                scale = (weights[rows] / sums).to(users)[:, None]
+                torch.mul(dense_product(powers, own), scale, out=to_users[rows])
+                to_own += powers.T @ (users[rows] * scale)
         ctx.save_for_backward(to_users, to_negatives.to(negatives))
         return total
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         to_users, to_negatives = ctx.saved_tensors
-        return to_users * gradient, to_negatives * gradient, None
+        return to_users * gradient, to_negatives * gradient, None, None

@@ -17,38 +17,46 @@ from ra_ngcf.models.ra_ngcf.products import SparseMatrix
 from ra_ngcf.models.ra_ngcf.rows import normalize
 
 NEGATIVE_DRAWS = 8  # a pair whose user has seen each of this many random items sits the epoch out
+MOST_GROUPS = 64
 
 
 class Softmax:
-    """A step takes one block of users, with all their items, against negatives that they share."""
+    """A step takes one block of users, with all their items.
+
+    The items are dealt out as negatives among groups of those users, so that every item is one in every step.
+    """
 
     def __init__(self, network: Network, graph: Graph, settings: Train) -> None:
         self.network, self.settings, self.steps = network, settings, settings.steps_per_epoch
         item_weights = graph.item_users if graph.item_weights is None else graph.item_weights
         self.batch = item_weights.sum() / self.steps
-        # More data bears a sharper softmax: the best on validation fell from 0.14 at 200,000 pairs to 0.1 at 700,000.
+        # More data bears a sharper softmax: the best on validation is 0.14 at 200,000 pairs and 0.12 at a million.
         self.temperature = settings.temperature or float(
-            np.clip(0.135 * (graph.item_users.sum() / 2e5) ** -0.25, 0.09, 0.15)
+            np.clip(0.135 * (graph.item_users.sum() / 2e5) ** -0.1, 0.09, 0.15)
         )
         like, block_of = network.like, choose(self.steps, network.seed, graph.user_keys)
-        self.blocks = []
+        self.negatives = min(settings.negatives, network.items)  # of a group
+        self.groups = min(MOST_GROUPS, -(-network.items // self.negatives))
+        group_of, self.blocks = choose(self.groups, network.seed, self.steps, graph.user_keys), []
         for block in range(self.steps):
             users = np.flatnonzero(block_of == block)
+            users = users[np.argsort(group_of[users], kind="stable")]
             visits = graph.visits[users]
             weights = torch.from_numpy(visits.sum(axis=1)).to(network.vectors)
-            self.blocks.append((_tensor(users, like), SparseMatrix(visits, like), weights))
+            sizes = np.bincount(group_of[users], minlength=self.groups).tolist()
+            self.blocks.append((_tensor(users, like), SparseMatrix(visits, like), weights, sizes))
         self.item_bias = (settings.popularity * self.temperature * np.log(item_weights)).astype(np.float32)
 
     def epoch(self, number: int) -> Iterator[Tensor]:
         network = self.network
         random = np.random.default_rng([network.seed, number])
-        order, size = random.permutation(self.steps), min(self.settings.negatives, network.items)
-        samples = _tensor(np.stack([random.choice(network.items, size, replace=False) for _ in order]), network.like)
+        order, dealt = random.permutation(self.steps), self.groups * self.negatives
+        samples = _tensor(np.stack([np.resize(random.permutation(network.items), dealt) for _ in order]), network.like)
         for step, (block, sample) in enumerate(zip(order, samples, strict=True), number * self.steps):
-            users, visits, weights = self.blocks[block]
+            users, visits, weights, sizes = self.blocks[block]
             user_vectors, item_vectors = self.vectors(users, step)
-            negatives = item_vectors.index_select(0, sample)
-            loss = losses.softmax(user_vectors, visits(item_vectors), weights, negatives, self.temperature)
+            negatives = item_vectors.index_select(0, sample).unflatten(0, (self.groups, -1))
+            loss = losses.softmax(user_vectors, visits(item_vectors), weights, negatives, sizes, self.temperature)
             yield loss / self.batch
 
     def vectors(self, users: Tensor, step: int | None = None) -> tuple[Tensor, Tensor]:

@@ -49,9 +49,9 @@ def test_a_step_stays_on_the_device(loss):
     """Reading a meta tensor on the host raises."""
 
     def host_bytes(users):
-        settings = Train(loss=loss, batch_size=users, precision="bfloat16")
+        settings = Train(loss=loss, negatives=8, batch_size=users, precision="bfloat16")
         trainer = Trainer(
-            random_graph(users, 20, 2), GraphModel(), settings, 0, WorkerGroup(device=torch.device("meta"))
+            random_graph(users, 20, 2), GraphModel(dropout=0.1), settings, 0, WorkerGroup(device=torch.device("meta"))
         )
         losses = trainer.objective.epoch(0)
         trainer.step(next(losses))  # the epoch's batches go up before its first step

@@ -24,7 +24,11 @@ def trained(workers, **settings):
     own = slice(workers.rank, None, workers.size)
     graph = replace(whole, user_keys=whole.user_keys[own], visits=whole.visits[own], workers=workers.size)
     trainer = Trainer(
-        graph, GraphModel(slope=0.2), Train(**{"precision": "float32", "batch_size": 1024} | settings), 0, workers
+        graph,
+        GraphModel(slope=0.2, dropout=0.1),
+        Train(**{"precision": "float32", "batch_size": 1024} | settings),
+        0,
+        workers,
     )
     losses = [trainer.train_epoch(epoch) for epoch in range(3)]
     truth = Truth(graph.visits, np.diff(graph.visits.indptr))

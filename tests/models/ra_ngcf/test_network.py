@@ -133,6 +133,23 @@ def test_a_user_who_has_seen_everything_gets_no_negative():
     assert trainer.train_epoch(0) == 0
 
 
+def test_groups_of_users_share_out_all_the_items_as_negatives():
+    graph, model = random_graph(), GraphModel(kind="mf", dimensions=4)
+    network = Network(graph, model, 0, torch.empty(0), None)
+    objective = Softmax(network, graph, Train(steps_per_epoch=1, negatives=network.items // 2 + 1))
+    users, _, _, sizes = objective.blocks[0]
+    assert sorted(users.tolist()) == list(range(network.users))
+    assert len(sizes) == 2
+    assert min(sizes)
+
+    vectors, negatives = torch.randn(7, 4, requires_grad=True), torch.randn(3, 5, 4, requires_grad=True)
+    weights, group = torch.rand(7), torch.tensor([0, 0, 0, 2, 2, 2, 2])
+    expected = weights @ (torch.einsum("ud,und->un", vectors, negatives[group]) / 0.5).logsumexp(1)
+    found = losses.softmax(vectors, torch.zeros(7, 4), weights, negatives, [3, 0, 4], 0.5)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, [vectors, negatives]) for each in (found, expected)))
+
+
 def test_dropout_is_for_training_only():
     network = Network(random_graph(), GraphModel(dropout=0.5), 0, torch.empty(0), None)
     users = torch.arange(7)

@@ -17,7 +17,13 @@ from ra_ngcf.stages.launch import launch
 from tests.projects import ACTIVATED, Project, finish, listening
 
 # Dropout and three region levels are on by default.
-EXACT = ["train.precision=float32", "train.max_epochs=4", "train.learning_rate=0.003"]
+EXACT = [
+    "train.precision=float32",
+    "train.max_epochs=4",
+    "train.learning_rate=0.003",
+    "train.negatives=128",
+    "model.dropout=0.1",
+]
 
 
 def flags(*settings):
