@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: setup s3 emulators demo test check check-infra docs lock bench gpu
 
-setup: .venv/.horovod .venv/.classes
+setup: .venv/.horovod .venv/.kernels
 
 s3: .venv/.jars
 	$(BIN)/python -m ra_ngcf.lake.jars --s3
@@ -62,6 +62,10 @@ bench: setup .venv-peers/.ready
 
 .venv/.classes: .venv/.jars infra/setup/classes.sh
 	infra/setup/classes.sh $(CURDIR)/$(BIN)/python
+	@touch $@
+
+.venv/.kernels: .venv/.classes infra/setup/kernels.sh
+	infra/setup/kernels.sh $(BIN)/python
 	@touch $@
 
 .venv/.emulators: infra/setup/emulators.sh | .venv/.jars

@@ -17,7 +17,7 @@ def spark():
     from ra_ngcf.config.settings import Config
     from ra_ngcf.spark.session import session
 
-    quick = {"spark.driver.extraJavaOptions": QUICK_JVM}
+    quick = {"spark.driver.extraJavaOptions": QUICK_JVM, "spark.sql.codegen.wholeStage": "false"}
     return session(Config(lake="unused", interactions={"path": "unused"}, spark={"memory": "3g", "conf": quick}))
 
 

@@ -27,7 +27,8 @@ def perceptron(inputs: Any, weights: list[Any]) -> Any:
     Written with the operators that torch and NumPy share, so what is trained in one is scored in the other.
     """
     for matrix, bias in zip(weights[:-1:2], weights[1::2], strict=True):
-        inputs = (inputs @ matrix + bias).clip(min=0)
+        sums = inputs @ matrix + bias
+        inputs = sums.clip(min=0) if isinstance(sums, np.ndarray) else sums.relu()  # clip's gradient is slow
     return inputs @ weights[-1]
 
 

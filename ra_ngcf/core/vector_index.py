@@ -58,18 +58,18 @@ class VectorIndex:
         is_probed = np.zeros(order.shape, bool)
         np.put_along_axis(is_probed, order, (counts.cumsum(axis=1) - counts < searched) & (counts > 0), axis=1)
         heaps, cells = heap.heaps(len(users), size), (self.offsets, self.items, self.vectors, self.bias)
-        _search(heaps, users, np.ascontiguousarray(is_probed.T), cells, tuple(item_filter))
+        _search(heaps, users, np.ascontiguousarray(is_probed.T), cells, item_filter.allowed, tuple(item_filter))
         return heap.unpack(heaps)
 
 
 @njit(nogil=True, cache=True)
-def _search(heaps: Array, users: Array, probes: Array, cells: tuple, item_filter: tuple) -> None:
+def _search(heaps: Array, users: Array, probes: Array, cells: tuple, allowed: Array, item_filter: tuple) -> None:
     offsets, items, vectors, bias = cells
     for cell in range(len(probes)):
         rows = np.flatnonzero(probes[cell])
         if len(rows):
             own = items[offsets[cell] : offsets[cell + 1]]
-            own = own[item_filter[2][own]]
+            own = own[allowed[own]]
             scores, own_bias = np.dot(_rows(users, rows), _rows(vectors, own).T), bias[own]
             for at, user in enumerate(rows):
                 best = heaps[user]

@@ -1,5 +1,6 @@
 """Held-out visits as examples for the two rankers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from ra_ngcf.evaluation.held_out import HeldOut
 from ra_ngcf.ranker import fitting
 from ra_ngcf.ranker.examples import Examples
 from ra_ngcf.ranker.lists import Bundle
+from ra_ngcf.ranker.network import Ranker
 from ra_ngcf.ranker.recipe import Candidates
 from ra_ngcf.retrieval import filters
 
@@ -50,10 +52,13 @@ class Labelled:
 
     def fitted(self, bundle: Bundle, seed: int) -> Bundle:
         """From a bundle whose rankers are their priors."""
-        priors = ((bundle.new_items.ranker, self.new_items), (bundle.returns.ranker, self.returns))
-        return bundle.with_rankers(
-            *(fitting.fit(prior, Examples.joined(parts), seed) if parts else prior for prior, parts in priors)
-        )
+
+        def fit(prior: Ranker, parts: list[Examples]) -> Ranker:
+            return fitting.fit(prior, Examples.joined(parts), seed) if parts else prior
+
+        priors = bundle.new_items.ranker, bundle.returns.ranker
+        with ThreadPoolExecutor(len(priors)) as threads:
+            return bundle.with_rankers(*threads.map(fit, priors, (self.new_items, self.returns)))
 
 
 def _examples(users: UserBatch, candidates: Candidates, truth: Truth) -> Examples:

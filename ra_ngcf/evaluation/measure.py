@@ -49,7 +49,7 @@ def measure(bundle: Bundle, held_out: HeldOut, ks: list[int], with_ranker: bool 
             if with_ranker
             else {}
         )
-        return found | {name: each.top(users, bundle.models, item_filter, longest)[0] for name, each in sources.items()}
+        return found | {name: each.best(users, bundle.models, item_filter, longest) for name, each in sources.items()}
 
     return {
         name: _measured(bundle, held_out, lists, ks)

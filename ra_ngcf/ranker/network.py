@@ -14,6 +14,7 @@ PRIOR = {"graph": 0.5, "item_item": 0.3, "related": 0.1, "nearest_place": 0.1, "
 RETURN_PRIOR = {"return_odds": 1.0, "share_120": 1.0}
 # For users with no visit, of whom held-out rows seldom have any.
 COLD_START = {"own_location": 1.0, "similar_locations": 0.5, "home": 0.7, "popularity": 0.5, "trend": 0.3}
+ROWS_AT_ONCE = 4096  # so that the hidden layer stays in the cache
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,11 @@ class Ranker:
 
     def scores(self, features: Array, warm: Array) -> Array:
         """[features, users, candidates] → [users, candidates]."""
-        scores = forward(features.reshape(len(features), -1).T, self.weights).reshape(features.shape[1:])
+        rows = features.reshape(len(features), -1).T
+        parts = [
+            forward(rows[start : start + ROWS_AT_ONCE], self.weights) for start in range(0, len(rows), ROWS_AT_ONCE)
+        ]
+        scores = np.concatenate(parts).reshape(features.shape[1:])
         if not warm.all():
             scores[~warm] = np.tensordot(self.cold_start, features[:, ~warm], 1)
         return scores

@@ -36,7 +36,14 @@ class CandidateSource:
 
     def candidates(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Array:
         """[users, any width] of items for a list of k, padded with −1."""
-        return self.top(users, models, item_filter, self.count)[0]
+        return self.best(users, models, item_filter, self.count)
+
+    def best(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Array:
+        """The items of `top`, from the batch's last search if that covers them."""
+        searched, items = users.memo.get(self, (None, None))
+        if searched is not item_filter or items.shape[1] < size:
+            searched, items = users.memo[self] = item_filter, self.top(users, models, item_filter, size)[0]
+        return items[:, :size].copy()
 
     def scorer(self, models: Models) -> tuple[str, str]:
         """Its name and its label."""

@@ -53,7 +53,7 @@ class GraphTop(CandidateSource):
         """Popularity stands in where there is no graph model, and popular nearby for a user with only a place."""
         size = max(self.count, 2 * k)  # the same for most k, so that a short list is the start of a longer one
         source = self if self.applies(models, users.catalog) else Popular(size)
-        items = source.top(users, models, item_filter, size)[0]
+        items = source.best(users, models, item_filter, size)
         if len(cold := np.flatnonzero(~users.warm & models[LocationClusters].placed(users))):
             items[cold] = PopularNearby(size).candidates(users.take(cold), models, item_filter.among(cold), k)
         return items

@@ -1,8 +1,10 @@
 """`run`: all five stages, in one Spark session."""
 
 import gc
+import importlib
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from typing import TypeVar
 
@@ -12,7 +14,8 @@ from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import tracking
 from ra_ngcf.lake.catalog import Catalog
-from ra_ngcf.spark.session import release_heap, session
+from ra_ngcf.spark.session import session
+from ra_ngcf.spark.starting import release_heap
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
@@ -38,8 +41,9 @@ def run(config: Config, day: date | None = None) -> None:
         seconds[name] = time.monotonic() - start
         return result
 
-    build = timed("build-graph", lambda: build_graph(config, day))
-    # These import torch, which a mistake in the inputs should not wait for.
+    with ThreadPoolExecutor(1) as meanwhile:  # torch loads while Spark starts
+        meanwhile.submit(importlib.import_module, "torch")
+        build = timed("build-graph", lambda: build_graph(config, day))
     from ra_ngcf.evaluation import gate
     from ra_ngcf.stages.evaluate import evaluate
 
