@@ -1,5 +1,6 @@
 """Datasets, timers and processes for the benchmarks."""
 
+import contextlib
 import json
 import os
 import sys
@@ -82,15 +83,10 @@ def watched(command, env=None):
         start, peak, python = time.perf_counter(), 0, 0
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=output, env=os.environ | (env or {}))
         while process.poll() is None:
-            try:
-                family = [(each.exe(), each.memory_info().rss) for each in [process, *process.children(recursive=True)]]
-                pythons = [size for program, size in family if "python" in Path(program).name]
-                # A process that the JVM is starting shows the JVM's own pages, which must count once.
-                jvm = max([0, *(size for program, size in family if Path(program).name == "java")])
-                peak, python = max(peak, jvm + sum(pythons)), max([python, *pythons])
+            pythons, jvm = _memory(process)
+            peak, python = max(peak, jvm + sum(pythons)), max([python, *pythons])
+            with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(0.25)
-            except psutil.Error:
-                continue
         seconds = time.perf_counter() - start
         output.seek(0)
         lines = output.read().splitlines()
@@ -102,6 +98,18 @@ def watched(command, env=None):
         "peak GB": round(peak / 1e9, 2),
         "largest Python GB": round(python / 1e9, 2),
     } | (printed[-1] if printed else {})
+
+
+def _memory(process):
+    """Of each Python, and of the JVM. A process that the JVM is starting shows the JVM's pages, which count once."""
+    pythons, jvm = [], 0
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for each in [process, *process.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                program, size = Path(each.exe()).name, each.memory_info().rss
+                pythons += [size] if "python" in program else []
+                jvm = max(jvm, size) if program == "java" else jvm
+    return pythons, jvm
 
 
 def peer(environment, script, *arguments, matrices=(), env=None):

@@ -17,7 +17,7 @@ from benchmarks.harness import Product
 from benchmarks.logs import Log
 from benchmarks.workers import generated
 from ra_ngcf.api import Recommender
-from ra_ngcf.core import earth
+from ra_ngcf.core import allocator, earth
 
 POINTS = {
     "Times Square": (40.758, -73.9855),
@@ -46,7 +46,7 @@ def live():
         return {
             "rank": latency(model, users),
             "RecTools": rectools(past, later, folder),
-            "median km": near_points(model, users),
+            "median km": near_points(model, users, past.items),
             "next new place in the top 10": next_places(model, past, later),
             "server": under_load(product, users),
             "score": five_lists(product),
@@ -58,7 +58,10 @@ def large():
         product = generated(folder, 10_000_000, "train.max_epochs=3", categories=True)
         product("run")
         users = [f"user-{number}" for number in range(0, 400_000, 200)]
-        return {"rank": latency(Recommender(product.config).load(), users), "score": five_lists(product)}
+        before, model = psutil.Process().memory_info().rss, Recommender(product.config).load()
+        allocator.release()
+        held = (psutil.Process().memory_info().rss - before) / 1e9
+        return {"rank": latency(model, users), "GB held": held, "score": five_lists(product)}
 
 
 def latency(model, users):
@@ -75,12 +78,15 @@ def latency(model, users):
     return {"alone": timed(model.rank), "near": timed(lambda user: model.rank(user, near=POINTS["Park Slope"]))}
 
 
-def near_points(model, users):
-    """Of a stranger's list and those of twenty users."""
-    return {
-        name: np.median([each.distance_km for user in (None, *users[:20]) for each in model.rank(user, near=point)])
-        for name, point in POINTS.items()
-    }
+def near_points(model, users, items):
+    """Of a stranger's list and those of twenty users; and the least that any list of 20 could have."""
+    positions, figures, everywhere = earth.positions(items[["latitude", "longitude"]].to_numpy()), {}, []
+    for name, point in POINTS.items():
+        km = [each.distance_km for user in (None, *users[:20]) for each in model.rank(user, near=point)]
+        nearest = np.sort(earth.distance_km(positions, earth.positions(np.array(point))))[:20]
+        figures[name] = {"ours": np.median(km).round(2), "the 20 nearest": np.median(nearest).round(2)}
+        everywhere += km
+    return figures | {"all ten": np.median(everywhere)}
 
 
 def consecutive(past, later):

@@ -19,6 +19,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 def generated(folder, visits, *settings, **sizes):
     generate(Path(folder), visits, **sizes)
+    allocator.release()
     (file := Path(folder, "config.yaml")).write_text("interactions: {path: visits.csv}\nitems: {path: shops.csv}")
     return Product(file, *settings)
 

@@ -18,6 +18,7 @@ from ra_ngcf.models.item_knn import ItemKnn
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.models.item_trends import ItemTrends
 from ra_ngcf.models.location_clusters import LocationClusters
+from ra_ngcf.models.low_pass import LowPass
 from ra_ngcf.models.ra_ngcf.model import RaNgcf
 from ra_ngcf.models.recent_item_knn import RecentItemKnn
 from ra_ngcf.models.user_knn import UserKnn
@@ -37,6 +38,7 @@ ITEM_MODELS: tuple[type[Model], ...] = (
     RecentItemKnn,
     UserKnn,
     Ease,
+    LowPass,
     LocationClusters,
 )
 # And `train` fits the first of these.

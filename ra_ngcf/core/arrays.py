@@ -28,7 +28,7 @@ def perceptron(inputs: Any, weights: list[Any]) -> Any:
     """
     for matrix, bias in zip(weights[:-1:2], weights[1::2], strict=True):
         sums = inputs @ matrix + bias
-        inputs = sums.clip(min=0) if isinstance(sums, np.ndarray) else sums.relu()  # clip's gradient is slow
+        inputs = np.maximum(sums, 0) if isinstance(sums, np.ndarray) else sums.relu()
     return inputs @ weights[-1]
 
 

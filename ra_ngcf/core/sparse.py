@@ -8,7 +8,7 @@ from ra_ngcf.core.arrays import Array
 
 def rows_of(offsets: Array) -> Array:
     """The row of each entry of a CSR matrix."""
-    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+    return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])
 
 
 def parts(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
@@ -26,6 +26,8 @@ def ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_arra
 
 def only(matrix: sparse.csr_array, kept: Array, columns: Array | None = None, width: int = 0) -> sparse.csr_array:
     """Some of its entries, even where they are 0; moved, where `columns` gives each a new one below `width`."""
+    if columns is None and kept.all():
+        return matrix
     columns, width = (matrix.indices, matrix.shape[1]) if columns is None else (columns, width)
     offsets = np.concatenate([[0], kept.cumsum()])[matrix.indptr].astype(np.int32)
     return sparse.csr_array((matrix.data[kept], columns[kept], offsets), (matrix.shape[0], width))
@@ -33,8 +35,7 @@ def only(matrix: sparse.csr_array, kept: Array, columns: Array | None = None, wi
 
 def thinned(matrix: sparse.csr_array, limit: int) -> sparse.csr_array:
     """Rows longer than the limit keep that many entries, evenly spread."""
-    sizes = np.diff(matrix.indptr).astype(np.int64)
-    if sizes.max(initial=0) <= limit:
+    if matrix.nnz <= limit or (sizes := np.diff(matrix.indptr).astype(np.int64)).max() <= limit:
         return matrix
     rows = rows_of(matrix.indptr)
     kept = (np.arange(matrix.nnz) - matrix.indptr[rows]) * limit % sizes[rows] < limit
@@ -63,5 +64,6 @@ def padded(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_arra
 
 def row_shares(matrix: sparse.csr_array) -> sparse.csr_array:
     """Each row divided by its sum."""
-    sums = np.maximum(matrix.sum(axis=1), 1e-9)[rows_of(matrix.indptr)]
+    rows = rows_of(matrix.indptr)
+    sums = np.maximum(np.bincount(rows, matrix.data), 1e-9)[rows]
     return sparse.csr_array(((matrix.data / sums).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)

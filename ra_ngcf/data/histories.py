@@ -53,7 +53,7 @@ class Histories:
 
     def field(self, name: str) -> Array:
         """One value for each visit: its `item_index`, `count`, `rating` or `day`. Missing ones are NaN."""
-        return self._visits.flatten().field(name).to_numpy(zero_copy_only=False)
+        return self._each_visit.field(name).to_numpy(zero_copy_only=False)
 
     def matrix(self, values: Array | None = None, where: Array | None = None) -> sparse.csr_array:
         """[users, items] of one value for each visit (default 1), or for some of the visits."""
@@ -63,7 +63,7 @@ class Histories:
             offsets = np.concatenate([[0], where.cumsum()])[offsets].astype(np.int32)
             items, values = items[where], values[where]
         # Copied where Arrow holds them, since kernels are compiled for arrays that can be written.
-        owned = tuple(np.require(array, requirements="W") for array in (values, items, offsets))
+        owned = tuple(array if array.flags.writeable else array.copy() for array in (values, items, offsets))
         return sparse.csr_array(owned, (len(self), self.item_count))
 
     @cached_property
@@ -82,7 +82,7 @@ class Histories:
 
     @cached_property
     def event_counts(self) -> Array:
-        return np.nan_to_num(self.field("events")).astype(np.int64)
+        return np.fmax(self.field("events"), 0).astype(np.int64)
 
     @cached_property
     def events(self) -> Events:
@@ -113,7 +113,7 @@ class Histories:
 
     def fade(self, days: Array, half_life: float) -> Array:
         """A weight that halves with age. What has no time keeps it whole."""
-        return np.exp2(-np.nan_to_num(self.age(days)) / half_life)
+        return np.exp2(-np.fmax(self.age(days), 0) / half_life)
 
     @cached_property
     def seen(self) -> sparse.csr_array:
@@ -131,6 +131,10 @@ class Histories:
     @cached_property
     def _visits(self) -> pa.ListArray:
         return self.table["visits"].combine_chunks()
+
+    @cached_property
+    def _each_visit(self) -> pa.StructArray:
+        return self._visits.flatten()
 
 
 def is_positive(counts: Array, ratings: Array, liked_from: float | None) -> Array:

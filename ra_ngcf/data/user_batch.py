@@ -96,7 +96,7 @@ class UserBatch:
 
     def _before_last(self, visits: Array, days: Array) -> Array:
         owners = rows_of(self.histories.seen.indptr)[visits]
-        return np.nan_to_num(self.last_days[owners] - days).clip(min=0)
+        return np.fmax(self.last_days[owners] - days, 0)
 
     def _thinned(self, matrix: sparse.csr_array) -> sparse.csr_array:
         return thinned(matrix, self.weighting.longest)

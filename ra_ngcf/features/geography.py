@@ -47,7 +47,7 @@ class GeographyFeatures(FeatureFamily):
         from_home = positions[items] - users.homes.astype(np.float32)[:, None]
         values = {name: np.log(self.least_density + each) for name, each in zip(DENSITIES, densities, strict=True)}
         values["nearest_place"] = -_log_km(squared_km, *self.place_range_km)
-        values["home"] = -_log_km(np.nan_to_num(np.einsum("uck,uck->uc", from_home, from_home)), *self.home_range_km)
+        values["home"] = -_log_km(np.fmax(np.einsum("uck,uck->uc", from_home, from_home), 0), *self.home_range_km)
         known = catalog.located[items] & (items >= 0)
         if not known[items >= 0].all():  # an item with no coordinates is as near as the user's average candidate
             values = {name: np.where(known, each, row_means(each, known)) for name, each in values.items()}
@@ -55,7 +55,7 @@ class GeographyFeatures(FeatureFamily):
         values["km_from_home"] = -values["home"]
         values["reach"] = models[ItemStatistics].reach[items]
         owners = rows_of(places.indptr)
-        trips = np.nan_to_num(np.log1p(np.linalg.norm(positions[places.indices] - users.homes[owners], axis=1)))
+        trips = np.log1p(np.fmax(np.linalg.norm(positions[places.indices] - users.homes[owners], axis=1), 0))
         values["travel"] = np.bincount(owners, places.data * trips, len(users))[:, None]
         return Columns(values)
 
@@ -66,4 +66,4 @@ def _places(users: UserBatch, weights: sparse.csr_array) -> sparse.csr_array:
 
 
 def _log_km(squared_km: Array, least: float, most: float) -> Array:
-    return 0.5 * np.log(least**2 + squared_km.clip(max=most**2))
+    return 0.5 * np.log(least**2 + np.minimum(squared_km, most**2))

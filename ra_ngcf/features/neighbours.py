@@ -1,4 +1,4 @@
-"""How a candidate goes with the user's history, by the item-item models and EASE. Roots tame the long tails of sums."""
+"""How a candidate goes with the history, by the item-item models and filters. Roots tame the long tails of sums."""
 
 from dataclasses import dataclass
 
@@ -14,11 +14,14 @@ from ra_ngcf.models.ease import Ease
 from ra_ngcf.models.item_knn import ItemKnn
 from ra_ngcf.models.item_statistics import ItemStatistics
 from ra_ngcf.models.location_clusters import LocationClusters
+from ra_ngcf.models.low_pass import LowPass
+
+FILTERS = ("low_pass_coarse", "low_pass_fine")
 
 
 @dataclass(frozen=True)
 class NeighbourFeatures(FeatureFamily):
-    name, version, label = "neighbours", 2, "What goes with the user's own items"
+    name, version, label = "neighbours", 3, "What goes with the user's own items"
     features = (
         Feature("item_item", "likeness to the user's items"),
         Feature("item_item_level", "how much likeness there is", typical=-2),
@@ -30,6 +33,8 @@ class NeighbourFeatures(FeatureFamily):
         Feature("partition_llr", "goes with their items in like-minded places"),
         Feature("disliked", "likeness to what they disliked"),
         Feature("ease", "a regression on their items (EASE)"),
+        Feature(FILTERS[0], "of the same wide community as their items"),
+        Feature(FILTERS[1], "of the same close community as their items"),
     )
 
     best_candidates: int = 25
@@ -50,6 +55,7 @@ class NeighbourFeatures(FeatureFamily):
             "disliked": np.sqrt(product_at(users.disliked, knn.normalised, items).sums),
             "ease": product_at(users.seen, models[Ease].weights, items).sums,
         }
+        values |= zip(FILTERS, models[LowPass].scores(users.liked, items), strict=False)
         if statistics.has_emphasis:  # or it would only repeat `item_item`
             values["item_item_emphasis"] = np.sqrt(product_at(users.emphasis, knn.normalised, items).sums)
         return Columns(values)

@@ -12,8 +12,6 @@ from ra_ngcf.models.base import Models
 from ra_ngcf.models.item_trends import HALF_LIVES, ItemTrends
 from ra_ngcf.models.recent_item_knn import RecentItemKnn
 
-SMALL = 0.1  # of a faded count, added before a logarithm
-
 
 @dataclass(frozen=True)
 class TrendFeatures(FeatureFamily):
@@ -33,16 +31,14 @@ class TrendFeatures(FeatureFamily):
         if users.histories.now is None:
             return Columns({})
         trends = models[ItemTrends]
-        recent, newcomers = (
-            np.moveaxis(np.log(SMALL + each[items]), -1, 0) for each in (trends.recent_users, trends.newcomers)
-        )
+        recent, newcomers = trends.log_users.take(items, axis=2)
         values = {f"users_{days}": each for days, each in zip(HALF_LIVES, recent, strict=True)}
         values |= {f"newcomers_{days}": each for days, each in zip(HALF_LIVES, newcomers, strict=True)}
         values |= {
             "week_against_month": recent[0] - recent[1],
             "month_against_season": recent[1] - recent[2],
             "newcomers_rising": newcomers[1] - newcomers[2],
-            "days_idle": np.log1p(np.nan_to_num(trends.idle_days[items])),
+            "days_idle": np.log1p(np.fmax(trends.idle_days[items], 0)),
         }
         return Columns(values)
 

@@ -17,6 +17,7 @@ HALF_LIVES = (7, 30, 120)  # in days
 PRIORS = ("category", "chain", "region")
 NEW_DAYS, NEW_SHARE = 30, 0.1  # the second is of the log's span
 DAMPING = 3  # imagined users, or items, of average value
+SMALL = 0.1  # of a faded count, added before a logarithm
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,11 @@ class ItemTrends(Model):
         """The items by their recent users, and those."""
         users = np.ascontiguousarray(self.recent_users[:, HALF_LIVES.index(30)])
         return np.argsort(-users, kind="stable"), users
+
+    @cached_property
+    def log_users(self) -> Array:
+        """[recent users and newcomers, HALF_LIVES, items]."""
+        return np.ascontiguousarray(np.log(SMALL + np.stack([self.recent_users.T, self.newcomers.T])))
 
     @cached_property
     def has_times(self) -> bool:

@@ -13,7 +13,7 @@ from ra_ngcf.core import earth
 from ra_ngcf.core.arrays import Array, index_in
 from ra_ngcf.core.kernels import values_at
 from ra_ngcf.core.sparse import from_lists, long_form, ones, padded
-from ra_ngcf.core.top_k import best_of_rows
+from ra_ngcf.core.top_k import Found, best_of_rows
 from ra_ngcf.data.histories import coordinates
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.data.user_batch import UserBatch, once_per_batch
@@ -140,7 +140,21 @@ class LocationClusters(Model):
     @once_per_batch
     def alike(self, users: UserBatch) -> sparse.csr_array:
         """[users, locations] of how similar each is to the user's own."""
-        return self.own(users) @ self.similar
+        return from_lists(*self._most_alike(users), len(self.ids))
+
+    def own_and_alike(self, users: UserBatch) -> sparse.csr_array:
+        """The sum of those two."""
+        own, (others, similarities) = self.locations(users)[:, None], self._most_alike(users)
+        return from_lists(np.hstack([own, others]), np.hstack([np.ones(own.shape), similarities]), len(self.ids))
+
+    def _most_alike(self, users: UserBatch) -> Found:
+        others, similarities = self._similar_lists
+        return others[self.locations(users)], similarities[self.locations(users)]
+
+    @cached_property
+    def _similar_lists(self) -> Found:
+        """With a last row for no location."""
+        return best_of_rows(padded(self.similar, len(self.ids) + 1, len(self.ids)), SIMILAR_LOCATIONS)
 
     def partitions(self, users: UserBatch) -> Array:
         return self._partitioning.of(users.histories.column("user_key"), self.locations(users))

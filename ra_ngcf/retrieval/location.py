@@ -16,7 +16,7 @@ class LocationFavourites(CandidateSource):
 
     def top(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Found:
         locations = models[LocationClusters]
-        return best_of_product(locations.own(users) + locations.alike(users), locations.favourites, item_filter, size)
+        return best_of_product(locations.own_and_alike(users), locations.favourites, item_filter, size)
 
     def applies(self, models: Models, catalog: ItemCatalog) -> bool:
         return LocationClusters in models and bool(models[LocationClusters].favourites.nnz)
