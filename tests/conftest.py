@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,10 @@ from hypothesis import settings
 from ra_ngcf.core import allocator
 from tests.projects import FIRST, QUICK_JVM, Project
 
-allocator.limit_spinning()  # as the commands do: two test processes share the cores
+allocator.limit_spinning()  # as the commands do
+os.environ["SPARK_SUBMIT_OPTS"] = QUICK_JVM
+if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores, so threads would wait on each other
+    os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
@@ -17,7 +21,7 @@ def spark():
     from ra_ngcf.config.settings import Config
     from ra_ngcf.spark.session import session
 
-    quick = {"spark.driver.extraJavaOptions": QUICK_JVM, "spark.sql.codegen.wholeStage": "false"}
+    quick = {"spark.sql.codegen.wholeStage": "false"}
     return session(Config(lake="unused", interactions={"path": "unused"}, spark={"memory": "3g", "conf": quick}))
 
 

@@ -2,7 +2,7 @@
 config: ../../benchmarks/conf/yelp-zip.yaml
 output: ../../results/ra-ngcf
 seeds: [0, 1]
-set: {model.layers: 3, train.steps_per_epoch: 8, train.learning_rate: 0.01, train.patience: 3}
+set: {model.layers: 3, model.dropout: 0.1, train.steps_per_epoch: 8, train.learning_rate: 0.01, train.patience: 3}
 extras: [statistics, user_maps, items_per_region]  # Table 2, Figures 5 and 6
 tables:
   - title: Table 3, our recipe

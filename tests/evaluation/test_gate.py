@@ -74,8 +74,9 @@ def test_a_refit_that_is_behind_the_measured_ranker_is_not_published(copy, monke
     copy.command("evaluate")
     assert len(fitted) == 4
     saved = bundles.load(copy.catalog.latest(Evaluation).folder)
-    assert np.array_equal(saved.new_items.ranker.weights, fitted[0].weights)
-    assert np.array_equal(saved.returns.ranker.weights, fitted[1].weights)
+    for ranker in (saved.new_items.ranker, saved.returns.ranker):
+        (measured,) = (each for each in fitted[:2] if each.features == ranker.features)
+        assert np.array_equal(ranker.weights, measured.weights)
 
 
 def test_evaluating_the_model_in_service_again_cannot_make_it_worse(copy, published, monkeypatch):

@@ -25,7 +25,7 @@ from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.evaluate import evaluate
 from ra_ngcf.stages.launch import launch
 from ra_ngcf.stages.score import score
-from tests.projects import FIRST, QUICK_JVM, SECOND, Project, appears, finish, frozen
+from tests.projects import FIRST, SECOND, Project, appears, finish, frozen
 
 # Each stage, and a file that it makes when it is part of the way through writing.
 STAGES = {
@@ -62,10 +62,8 @@ def assert_mended(project, published, stage):
     ],
 )
 def test_kill_9(copy, published, stage, victim, launcher):
-    words = (
-        [stage.replace("_", "-")] if launcher == "ra-ngcf" else ["--driver-java-options", QUICK_JVM, f"jobs/{stage}.py"]
-    )
-    job = copy.start(launcher, *words, *(["--date", FIRST] if stage == "score" else []))
+    word = stage.replace("_", "-") if launcher == "ra-ngcf" else f"jobs/{stage}.py"
+    job = copy.start(launcher, word, *(["--date", FIRST] if stage == "score" else []))
     appears(copy.folder / "lake", STAGES[stage][1], job)
     with frozen(job) as family:
         (family[0] if victim == "python" else next(each for each in family if each.name() == "java")).kill()

@@ -16,7 +16,7 @@ from ra_ngcf.models.ra_ngcf import resources
 from ra_ngcf.stages.launch import launch
 from tests.projects import ACTIVATED, Project, finish, listening
 
-# Dropout and three region levels are on by default.
+# With dropout, several groups of negatives, and the default three region levels.
 EXACT = [
     "train.precision=float32",
     "train.max_epochs=4",
