@@ -18,6 +18,7 @@ BENCHMARKS = {
     "lists": accuracy.lists,
     "lists-alone": lambda: accuracy.lists(with_peers=False),
     "backtests": backtests.backtests,
+    "backtests-alone": lambda: backtests.backtests(with_peers=False),
     "openings": backtests.openings,
     "scoring": scoring.scoring,
     "catalogs": scoring.catalogs,

@@ -18,7 +18,7 @@ from benchmarks.logs import LOGS, Log
 HALF_LIVES = (60, 240)  # days, by which the peers' visits fade
 
 
-def backtests():
+def backtests(with_peers=True):
     figures = {}
     for name in LOGS:
         past, later = Log.read(name).cut()
@@ -28,13 +28,15 @@ def backtests():
             new = {"ours": past.judge(product.lists(), later, new=True) | ran}
             product("score", settings=["scoring.exclude_seen=false"])
             everything = {"ours": past.judge(product.lists(), later, new=False)}
+            figures[name] = {"new items": new, "all visits": everything}
+            if not with_peers:
+                continue
             new["RecTools, two stages"] = rectools(past, later, folder)
         new["recent popularity"] = _tuned(past, later, _popular, [None], (7, 30))
         new["EASE"] = _tuned(past, later, ease, [30, 300])
         new["item-item filter"] = _tuned(past, later, item_filter, [(0.3, 0.35), (0.5, 0.25)])
         new["implicit ALS"] = _tuned(past, later, als, [(10, 30), (30, 100)])
         everything["own favourites"] = _tuned(past, later, _favourites, [1, 3], (120,), new=False)
-        figures[name] = {"new items": new, "all visits": everything}
         print(name, figures[name], flush=True)
     return figures
 
@@ -46,9 +48,12 @@ def openings():
     items = log.items.assign(opening=1 - log.items.item_id.isin(past.visits.item_id))
     later = later[(later.timestamp < start + pd.Timedelta(days=30)) & ~later.item_id.isin(past.visits.item_id)]
     with tempfile.TemporaryDirectory() as folder:
-        product = Product(Log(past.visits, items).write(Path(folder)), "scoring.eligible=opening = 1")
-        product("run")
-        return past.judge(product.lists(), later, new=True, k=5)
+        file, figures = Log(past.visits, items).write(Path(folder)), {}
+        for seed in range(3):
+            product = Product(file, "scoring.eligible=opening = 1", f"seed={seed}")
+            product("run")
+            figures[f"seed {seed}"] = past.judge(product.lists(), later, new=True, k=5)
+        return figures
 
 
 def rectools(past, later, folder):
