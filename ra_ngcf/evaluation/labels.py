@@ -9,6 +9,7 @@ from ra_ngcf.core.accuracy import Truth
 from ra_ngcf.core.top_k import ItemFilter
 from ra_ngcf.data.user_batch import UserBatch
 from ra_ngcf.evaluation.held_out import HeldOut
+from ra_ngcf.models.item_trends import ItemTrends
 from ra_ngcf.ranker import fitting
 from ra_ngcf.ranker.examples import Examples
 from ra_ngcf.ranker.lists import Bundle
@@ -45,7 +46,8 @@ class Labelled:
             return found
 
         batches = held_out.each_batch(bundle, of_batch)
-        return cls([batch[0] for batch in batches], [batch[1] for batch in batches if has_returns])
+        new_items = [batch[0] for batch in batches] + _among_unvisited(bundle, held_out)
+        return cls(new_items, [batch[1] for batch in batches if has_returns])
 
     def __add__(self, other: "Labelled") -> "Labelled":
         return Labelled(self.new_items + other.new_items, self.returns + other.returns)
@@ -59,6 +61,20 @@ class Labelled:
         priors = bundle.new_items.ranker, bundle.returns.ranker
         with ThreadPoolExecutor(len(priors)) as threads:
             return bundle.with_rankers(*threads.map(fit, priors, (self.new_items, self.returns)))
+
+
+def _among_unvisited(bundle: Bundle, held_out: HeldOut) -> list[Examples]:
+    """Choices among the items that nobody had liked yet, which are otherwise too seldom candidates to learn from."""
+    if held_out.users.now is None:
+        return []
+    unvisited = bundle.models[ItemTrends].users == 0
+
+    def of_batch(users: UserBatch, item_filter: ItemFilter, rows: HeldOut) -> Examples:
+        candidates = bundle.new_items.recipe.candidates(users, bundle.models, item_filter.only(unvisited), FITTING_K)
+        found = _examples(users, candidates, rows.truth)
+        return found[found.relevant.any(axis=1) & users.warm]
+
+    return held_out[np.flatnonzero(held_out.truth.relevant @ unvisited)].each_batch(bundle, of_batch)
 
 
 def _examples(users: UserBatch, candidates: Candidates, truth: Truth) -> Examples:
