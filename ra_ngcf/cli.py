@@ -1,7 +1,9 @@
 """The command line. Each command imports its stage when it runs, so that help and config errors are instant."""
 
+import atexit
 import dataclasses
 import functools
+import gc
 import json
 import logging
 import os
@@ -56,6 +58,8 @@ def main(*words: str) -> None:
         threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # ids outside the locale's letters
     allocator.limit_spinning()
+    allocator.collect_seldom()
+    atexit.register(gc.freeze)  # or Python would spend a second on the cycles of a process that is ending
     app(arguments, prog_name="ra-ngcf")
 
 

@@ -9,6 +9,7 @@ from ra_ngcf.core import allocator
 from tests.projects import FIRST, QUICK_JVM, Project
 
 allocator.limit_spinning()  # as the commands do
+allocator.collect_seldom()
 os.environ["SPARK_SUBMIT_OPTS"] = QUICK_JVM
 if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores, so threads would wait on each other
     os.environ["OMP_NUM_THREADS"] = "1"

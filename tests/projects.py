@@ -119,11 +119,11 @@ def frozen(process):
 
 
 def listening(pid):
-    try:
-        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-        sockets = [socket for member in family for socket in member.net_connections("tcp")]
-    except psutil.Error:
-        return set()
+    sockets = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for member in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):  # it has ended meanwhile
+                sockets += member.net_connections("tcp")
     return {socket.laddr.ip.removeprefix("::ffff:") for socket in sockets if socket.status == psutil.CONN_LISTEN}
 
 

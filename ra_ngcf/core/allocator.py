@@ -6,6 +6,7 @@ turned off as a process starts.
 """
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -26,6 +27,11 @@ def restart_tuned() -> None:
 def limit_spinning() -> None:
     """Before torch is imported. Its idle threads spin so long that two jobs on the same cores are five times slower."""
     os.environ.setdefault("GOMP_SPINCOUNT", "500")
+
+
+def collect_seldom() -> None:
+    """At Python's own rate, the search for cycles takes a quarter of the time that our libraries need to load."""
+    gc.set_threshold(50_000)
 
 
 def release() -> None:

@@ -8,9 +8,11 @@ import signal
 import sys
 import tempfile
 import threading
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.logger import PySparkLogger
@@ -93,6 +95,8 @@ def start(config: Config) -> SparkSession:
     if embedded:
         # On one machine, replanning costs more than it saves.
         settings = {"spark.sql.adaptive.enabled": "false"} | settings
+        if pyspark.__version__ == metadata.version("pyspark"):  # unlike another installation's spark-submit
+            settings = {"spark.python.daemon.module": "ra_ngcf.spark.daemon"} | settings
     else:
         settings["spark.jars"] = ",".join(filter(None, [given.get("spark.jars"), *map(str, needed)]))
     settings |= config.spark.conf | REQUIRED | {"spark.master": master, "spark.ui.showConsoleProgress": "false"}
