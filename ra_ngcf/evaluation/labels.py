@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ra_ngcf.core.accuracy import Truth
 from ra_ngcf.core.top_k import ItemFilter
@@ -59,7 +60,7 @@ class Labelled:
             return fitting.fit(prior, Examples.joined(parts), seed) if parts else prior
 
         priors = bundle.new_items.ranker, bundle.returns.ranker
-        with ThreadPoolExecutor(len(priors)) as threads:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(len(priors)) as threads:
             return bundle.with_rankers(*threads.map(fit, priors, (self.new_items, self.returns)))
 
 

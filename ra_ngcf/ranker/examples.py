@@ -13,7 +13,7 @@ class Examples:
     """A row for each user at each cut-off."""
 
     user_keys: Array  # [rows]
-    features: Array  # [rows, candidates, features]
+    features: Array  # [rows, candidates, features] in float16
     valid: Array  # [rows, candidates]
     relevant: Array  # [rows, candidates]
     elsewhere: Array  # [rows] of visits that went to none of these candidates, but compete with them

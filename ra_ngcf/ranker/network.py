@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -46,6 +46,6 @@ class Ranker:
         return scores
 
 
-def forward(features: Any, weights: list[Any]) -> Any:
-    """[..., features] → scores, in NumPy or in torch."""
+def forward(features: Array, weights: list[Array]) -> Array:
+    """[..., features] → scores."""
     return features @ weights[0] + (perceptron(features, weights[1:]) if weights[1:] else 0)
