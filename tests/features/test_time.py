@@ -23,7 +23,7 @@ from ra_ngcf.stages.run import run
 from tests.models.fits import fitted
 from tests.projects import FIRST, Project
 
-START, DAYS, USERS, ITEMS, KINDS = date(2025, 1, 1), 360, 400, 240, 8
+START, DAYS, USERS, ITEMS, KINDS = date(2025, 1, 1), 360, 700, 240, 8
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ from ra_ngcf.data.generate import generate
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation.assess import assess
 from ra_ngcf.lake.records import Training
+from ra_ngcf.ranker import fitting
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
 from ra_ngcf.stages.launch import launch
@@ -146,7 +147,8 @@ def leaves(value, path=""):
 
 
 @pytest.mark.parametrize("places_in", ["shops.csv", "visits.csv"])
-def test_other_test_rows_change_nothing_that_holdout_fits(project, places_in):
+def test_other_test_rows_change_nothing_that_holdout_fits(project, places_in, monkeypatch):
+    monkeypatch.setattr(fitting, "CHECKED_BELOW", 0)  # or on so few users, chance may keep the prior
     generate(project.folder, 6000, users=400, items=300)
     random, visits = np.random.default_rng(0), pd.read_csv(project.folder / "visits.csv")
     visits["rating"] = random.choice([1, 4, 5, 5], len(visits))
