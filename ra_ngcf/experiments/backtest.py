@@ -34,8 +34,7 @@ from ra_ngcf.lake.records import Training
 from ra_ngcf.lake.schemas import FULL
 from ra_ngcf.ranker.lists import Bundle
 from ra_ngcf.stages.build_graph import build_graph
-from ra_ngcf.stages.build_item_models import build_item_models
-from ra_ngcf.stages.launch import launch
+from ra_ngcf.stages.models import fit_both
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,9 +90,8 @@ def backtest(config: Config, day: date, days: int) -> Backtest:
 def _trained(config: Config, view: View) -> tuple[bundles.ModelEntries, Bundle]:
     """What `run` would publish."""
     with contextlib.redirect_stdout(io.StringIO()):  # the stages would name folders that are about to go
-        model_id = launch(config, view.build.build_id)
-        item_models = build_item_models(config, model_id=model_id)
-    fitted = bundles.ModelEntries(Catalog(config).latest(Training, model_id=model_id), item_models)
+        item_models = fit_both(config, view.build)
+    fitted = bundles.ModelEntries(Catalog(config).latest(Training, model_id=item_models.model_id), item_models)
     with console.step("fit the rankers"):
         return fitted, assess.assess(config, view.build, fitted).published(fitted.bundle(view), config.seed)
 

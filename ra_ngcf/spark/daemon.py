@@ -8,6 +8,7 @@ import gc
 import importlib
 import os
 import sys
+from pathlib import Path
 
 from ra_ngcf.core import allocator
 
@@ -16,7 +17,7 @@ SHARED = ("numba", "pandas", "pyarrow.dataset", "scipy.sparse")  # imported once
 
 def _without_archives() -> None:
     """Spark's own hold only the PySpark that is installed anyway."""
-    for path in [path for path in sys.path if path.startswith(os.environ["SPARK_HOME"]) and os.path.isfile(path)]:
+    for path in [path for path in sys.path if path.startswith(os.environ["SPARK_HOME"]) and Path(path).is_file()]:
         sys.path.remove(path)
         sys.path_importer_cache.pop(path, None)
 

@@ -29,6 +29,7 @@ EMBEDDED = "local[*]"
 SMALL_BYTES = 2**25  # of interactions, unpacked. Below it, compiling queries well takes more time than it saves.
 PACKED_SIZE = 8  # of Parquet or a compressed file as text, roughly
 COLLECTOR = "-XX:+UseG1GC"  # which can shrink its heap
+OFTEN_NAMED = ("org.apache.spark.sql.functions", "PythonUtils")
 LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 # Results depend on these, so they win over the cluster's own settings.
 AT_START = {
@@ -52,6 +53,7 @@ TUNED = {
     "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over the parsers, and of no use to these joins
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",  # much code to compile, for few groups only
+    "spark.sql.codegen.cache.maxEntries": "1000",  # one build compiles more than the default 100
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",  # as SQL's tasks have it, so RDD tasks share their workers
 }
@@ -73,6 +75,8 @@ def start(config: Config) -> SparkSession:
         _start_jvm(config)
     jvm: Any = SparkContext._jvm
     jvm.System.setProperty("DO_NOT_TRACK", "true")
+    for name in OFTEN_NAMED:  # py4j would search every JAR for it again, at each column that is made
+        setattr(jvm, name, getattr(jvm, name))
 
     given = dict(SparkConf().getAll()) | config.spark.conf
     master = given.get("spark.master", EMBEDDED)
@@ -89,7 +93,7 @@ def start(config: Config) -> SparkSession:
         | (LOOPBACK if on_this_machine else {})
     )
     if _is_small(config.interactions.path):
-        settings = {"spark.sql.codegen.wholeStage": "false"} | settings
+        settings = {"spark.sql.codegen.wholeStage": "false", "spark.buffer.pageSize": "2m"} | settings
     else:  # the JVM only interprets a longer method, and the parsers make one
         settings = {"spark.sql.codegen.hugeMethodLimit": "8000"} | settings
     if embedded:
@@ -117,7 +121,7 @@ def start(config: Config) -> SparkSession:
 def _start_jvm(config: Config) -> None:
     options = f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()}"
     if _is_small(config.interactions.path):
-        options += " -XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+        options += " -XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:MetaspaceSize=256m"
     else:
         options += f" {COLLECTOR}"
     master = config.spark.conf.get("spark.master", config.spark.master or EMBEDDED)

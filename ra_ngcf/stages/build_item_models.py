@@ -1,5 +1,8 @@
 """`build-item-models`: cluster the locations, then fit every model of the pipeline but the graph model."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pyarrow as pa
 from pyarrow.dataset import field
@@ -11,13 +14,14 @@ from ra_ngcf.core.executors import Executors
 from ra_ngcf.lake import state
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Catalog, Entry
-from ra_ngcf.lake.folder import new_id
+from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Build, ItemModels, Training
 from ra_ngcf.lake.schemas import FULL, HOLDOUT, TEST, VALIDATION, VIEWS
 from ra_ngcf.models import rating_jobs
 from ra_ngcf.models.base import TrainingData
 from ra_ngcf.models.fitting import fit_models
 from ra_ngcf.models.locations import Locations
+from ra_ngcf.stages import summaries
 
 
 def spark_executors(config: Config) -> Executors:
@@ -37,30 +41,43 @@ def build_item_models(config: Config, build_id: str | None = None, model_id: str
         trainings = catalog.all(Training, build.build_id)
         model_id = trainings[-1].model_id if trainings else new_id()
     entry = fit_item_models(catalog, build, model_id, config, spark_executors(config))
-    users = sorted(entry.facts.cluster_users, reverse=True)
-    described = f"{len(users)}, the largest with {users[0] / sum(users):.0%} of the located users" if users else "none"
-    lines = {"location clusters": described, "written to": entry.folder}
-    console.facts(f"Fitted item-item models for {model_id}", lines)
+    summaries.item_models(entry)
     return entry
 
 
 def fit_item_models(
-    catalog: Catalog, build: Entry[Build], model_id: str, config: Config, executors: Executors
+    catalog: Catalog,
+    build: Entry[Build],
+    model_id: str,
+    config: Config,
+    executors: Executors,
+    meanwhile: Callable[[], None] | None = None,
 ) -> Entry[ItemModels]:
+    """They count only once what is done `meanwhile` has succeeded too."""
     folder = catalog.lake / "models" / model_id / f"{ItemModels.kind}-{new_id()}"
-    views = {name: TrainingData(View(build, name), config, folder) for name in VIEWS}
     with console.step("build-item-models"), folder.attempt():
-        tasks = fit_models(pipeline.ITEM_MODELS, list(views.values()), executors)
-        folder.commit_parts("similar_items", tasks)
-        folder.create("rating_predictions")
-        if views[HOLDOUT].mean_rating is not None and len(pairs := _held_out_ratings(views[HOLDOUT])):
-            folder.append("rating_predictions", rating_jobs.predicted(views[HOLDOUT], executors, pairs))
-        for name, data in views.items():
-            state.save(folder / name, "catalog", data.view.catalog(data.totals["visitors"], data.totals["visits"]))
-        (folder / "work").delete()
+        if meanwhile:
+            with ThreadPoolExecutor(1) as thread:
+                fitting = thread.submit(_fit, build, config, folder, executors)
+                meanwhile()
+            fitting.result()
+        else:
+            _fit(build, config, folder, executors)
     users = np.bincount(*Locations.read(folder, FULL).clusters.T).astype(int).tolist()
     facts = ItemModels(cluster_users=users, versions=bundles.model_versions())
     return catalog.add(facts, folder, build.build_id, model_id, config)
+
+
+def _fit(build: Entry[Build], config: Config, folder: Folder, executors: Executors) -> None:
+    views = {name: TrainingData(View(build, name), config, folder) for name in VIEWS}
+    tasks = fit_models(pipeline.ITEM_MODELS, list(views.values()), executors)
+    folder.commit_parts("similar_items", tasks)
+    folder.create("rating_predictions")
+    if views[HOLDOUT].mean_rating is not None and len(pairs := _held_out_ratings(views[HOLDOUT])):
+        folder.append("rating_predictions", rating_jobs.predicted(views[HOLDOUT], executors, pairs))
+    for name, data in views.items():
+        state.save(folder / name, "catalog", data.view.catalog(data.totals["visitors"], data.totals["visits"]))
+    (folder / "work").delete()
 
 
 def _held_out_ratings(data: TrainingData) -> pa.Table:

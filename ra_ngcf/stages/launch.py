@@ -21,20 +21,20 @@ from ra_ngcf.lake.records import Build
 MODEL_ID = "RA_NGCF_MODEL_ID"  # how workers on this machine are told it
 
 
-def launch(config: Config, build_id: str | None = None) -> str:
+def launch(config: Config, build_id: str | None = None, model_id: str | None = None) -> str:
     """Returns the model's id."""
     settings = config.train
     if "HOROVOD_RANK" in os.environ or (settings.workers == 1 and settings.launcher == "local"):
         from ra_ngcf.stages.train import train
 
-        return train(config, build_id, os.environ.get(MODEL_ID))
+        return train(config, build_id, model_id or os.environ.get(MODEL_ID))
     if not importlib.util.find_spec("horovod"):
         raise UserError(
             "More than one worker needs Horovod, compiled against this torch. In a clone of ra-ngcf, run `make setup`; "
             "or `pip install '.[horovod-build]'` and then `infra/setup/horovod.sh` for this environment."
         )
     build_id = Catalog(config).latest(Build, build_id).build_id
-    model_id, start = new_id(), _on_spark if settings.launcher == "spark" else _on_this_machine
+    model_id, start = model_id or new_id(), _on_spark if settings.launcher == "spark" else _on_this_machine
     with console.step(f"train on {settings.workers} workers") as advance:
         start(config, build_id, model_id, _Relay(advance))
     return model_id

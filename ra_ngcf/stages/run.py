@@ -1,6 +1,5 @@
 """`run`: all five stages, in one Spark session."""
 
-import gc
 import importlib
 import time
 from collections.abc import Callable
@@ -9,16 +8,13 @@ from datetime import date
 from typing import TypeVar
 
 from ra_ngcf.config.settings import Config
-from ra_ngcf.core import allocator, console
+from ra_ngcf.core import console
 from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import tracking
 from ra_ngcf.lake.catalog import Catalog
-from ra_ngcf.spark.session import session
-from ra_ngcf.spark.starting import release_heap
 from ra_ngcf.stages.build_graph import build_graph
-from ra_ngcf.stages.build_item_models import build_item_models
-from ra_ngcf.stages.launch import launch
+from ra_ngcf.stages.models import fit_both, make_room
 from ra_ngcf.stages.score import score
 
 Result = TypeVar("Result")
@@ -35,9 +31,6 @@ def run(config: Config, day: date | None = None) -> None:
     def timed(name: str, stage: Callable[[], Result]) -> Result:
         start = time.monotonic()
         result = stage()
-        gc.collect()
-        allocator.release()
-        release_heap(session(config))
         seconds[name] = time.monotonic() - start
         return result
 
@@ -49,8 +42,8 @@ def run(config: Config, day: date | None = None) -> None:
 
     if reason := gate.shrinkage(Catalog(config), build, config):
         raise UserError(f"Nothing was trained or published. {reason}")
-    model_id = timed("train", lambda: launch(config, build.build_id))
-    timed("build-item-models", lambda: build_item_models(config, model_id=model_id))
+    model_id = timed("train, build-item-models", lambda: fit_both(config, build)).model_id
     timed("evaluate", lambda: evaluate(config, model_id))
+    make_room(config, build)
     timed("score", lambda: score(config, day, model_id, is_build_fresh=True))
     console.facts(f"Ran in {sum(seconds.values()):.0f} s", {name: f"{spent:.1f} s" for name, spent in seconds.items()})

@@ -7,7 +7,7 @@ from ra_ngcf.core import console
 from ra_ngcf.ingest import events
 from ra_ngcf.lake.catalog import Entry
 from ra_ngcf.lake.folder import Folder
-from ra_ngcf.lake.records import Build, ScoringRun, Tally
+from ra_ngcf.lake.records import Build, ItemModels, ScoringRun, Tally
 from ra_ngcf.lake.schemas import FULL, list_table
 
 NO_PLACES = "none. To use places, give the items a latitude and longitude or a postal_code, under items.columns"
@@ -43,6 +43,13 @@ def build(entry: Entry[Build], config: Config) -> None:
     if found.dislikes or found.mean_rating[FULL] is not None:
         lines["dislikes"] = f"{found.dislikes / rows.used:.1%} of the pairs are disliked or returned"
     console.facts(f"Built {entry.build_id}", {**lines, **found.notes, "written to": entry.folder})
+
+
+def item_models(entry: Entry[ItemModels]) -> None:
+    users = sorted(entry.facts.cluster_users, reverse=True)
+    described = f"{len(users)}, the largest with {users[0] / sum(users):.0%} of the located users" if users else "none"
+    lines = {"location clusters": described, "written to": entry.folder}
+    console.facts(f"Fitted item-item models for {entry.model_id}", lines)
 
 
 def scoring(entry: Entry[ScoringRun], lake: Folder, notes: dict[str, str], deleted: list[str]) -> None:
