@@ -47,10 +47,10 @@ def take_or_null(table: pa.Table, rows: Array) -> pa.Table:
     return table.take(pa.array(rows, mask=rows < 0))
 
 
-def stacked(batches: Sequence[Array], padding: int = 0) -> Array:
+def stacked(batches: Sequence[Array], padding: int) -> Array:
     """Batches of rows, padded to the same number of columns."""
     width = max(batch.shape[1] for batch in batches)
-    result = np.full((sum(map(len, batches)), width, *batches[0].shape[2:]), padding, batches[0].dtype)
+    result = np.full((sum(map(len, batches)), width), padding, batches[0].dtype)
     for batch, stop in zip(batches, np.cumsum([len(batch) for batch in batches]), strict=True):
         result[stop - len(batch) : stop, : batch.shape[1]] = batch
     return result

@@ -95,6 +95,7 @@ def assess(config: Config, build: Entry[Build], fitted: ModelEntries) -> Assessm
         bundle = examples.fitted(unfitted, config.seed)
         predictions = item_models.folder.read("rating_predictions")
     explorers = {split: rows.explorers for split, rows in splits.items()}
+    explorers[VALIDATION] = explorers[VALIDATION][: MEASURED_RANKER_USERS if item_models else None]
     measured = {split: measure.measure(bundle, explorers[split], ks, bool(item_models)) for split in (VALIDATION, TEST)}
     has_returns = item_models and splits[TEST].revisited.nnz
     findings = Findings(

@@ -3,18 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from ra_ngcf.core.adam import Adam
+from ra_ngcf.core.arrays import Array
 from ra_ngcf.core.hashing import choose
 from ra_ngcf.ranker.examples import Examples
 from ra_ngcf.ranker.network import Ranker
-from ra_ngcf.ranker.objective import Sample
 
 HIDDEN = 64
 LEARNING_RATE = 0.015
-ROWS_A_STEP, CANDIDATES_A_STEP = 128, 56
-PASSES, FEWEST_STEPS = 12, 200
+ROWS_A_STEP, CANDIDATES_A_STEP = 64, 56
+PASSES, FEWEST_STEPS = 6, 200
 # Weight decay is this over the users, within the limits: the fewer there are, the more a fit needs holding back.
 DECAY_TIMES_USERS, DECAY_LIMITS = 2000, (0.05, 2.5)
 FEWEST_ROWS = 50  # with fewer, the prior stands
@@ -30,21 +28,29 @@ def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
     is_kept_back = (choose(KEPT_BACK_ONE_IN, seed, examples.user_keys) == 0) & (len(examples) < CHECKED_BELOW)
     kept_back, fitted = np.flatnonzero(is_kept_back), np.flatnonzero(~is_kept_back)
 
-    some = slice(None, None, 1 + len(examples) // SAMPLED_ROWS)
-    live = examples.features[some][examples.valid[some]].any(axis=0)  # a feature that is silent here must stay so
+    some = examples.sample(np.arange(0, len(examples), 1 + len(examples) // SAMPLED_ROWS), CANDIDATES_A_STEP, random)
+    live = some.features.any(axis=0)  # a feature that is silent here must stay so
     matrix = random.standard_normal((len(live), HIDDEN)) * live[:, None] / max(live.sum(), 1) ** 0.5
     added, *layer = (each.astype(np.float32) for each in (0 * start, matrix, np.zeros(HIDDEN), np.zeros(HIDDEN)))
     decay = float(np.clip(DECAY_TIMES_USERS / len(np.unique(examples.user_keys)), *DECAY_LIMITS))
-    optimizer = Adam([torch.from_numpy(each) for each in (added, *layer)], decay)
+    moments = [np.zeros((2, *each.shape), np.float32) for each in (added, *layer)]
     steps = max(FEWEST_STEPS, PASSES * len(fitted) // ROWS_A_STEP)
     for step in range(steps):
-        sample = Sample.of(examples, random.choice(fitted, ROWS_A_STEP), CANDIDATES_A_STEP, random)
-        gradients = sample.gradients([start + added, *layer])
-        optimizer.step([torch.from_numpy(each) for each in gradients], LEARNING_RATE * (1 - step / steps))
+        sample = examples.sample(np.sort(random.choice(fitted, ROWS_A_STEP)), CANDIDATES_A_STEP, random)
+        for each in zip((added, *layer), sample.gradients([start + added, *layer]), moments, strict=True):
+            _adam(*each, step + 1, LEARNING_RATE * (1 - step / steps), decay)
 
     weights = [start + added, *layer]
     if len(kept_back):
-        whole = Sample.of(examples, kept_back, examples.valid.shape[1], random)
+        whole = examples.sample(kept_back, examples.width, random)
         if whole.loss(weights) > whole.loss([start]):
             return prior
     return replace(prior, weights=weights)
+
+
+def _adam(weight: Array, gradient: Array, moments: Array, step: int, rate: float, decay: float) -> None:
+    """In place. On so few numbers, torch's spends longer waking its threads than the gradients take."""
+    mean, square = moments
+    mean += 0.1 * (gradient - mean)
+    square += 0.001 * (gradient**2 - square)
+    weight -= rate * (decay * weight + mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8))

@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from ra_ngcf.config.settings import GraphModel, Train
 from ra_ngcf.core.accuracy import Truth, accuracy
-from ra_ngcf.core.adam import Adam
 from ra_ngcf.core.arrays import Array
 from ra_ngcf.errors import UserError
+from ra_ngcf.models.ra_ngcf.adam import Adam
 from ra_ngcf.models.ra_ngcf.graph import Graph
 from ra_ngcf.models.ra_ngcf.network import Network
 from ra_ngcf.models.ra_ngcf.objectives import Bpr, Softmax

@@ -10,8 +10,8 @@ from torch.optim.adam import adam
 class Adam:
     """Its state is plain tensors, which a checkpoint can read and fill."""
 
-    def __init__(self, parameters: Sequence[Tensor], weight_decay: float = 0) -> None:
-        self.parameters, self.weight_decay = list(parameters), weight_decay
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self.parameters = list(parameters)
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
         self.steps = [parameter.new_zeros(()) for parameter in parameters]
@@ -30,8 +30,7 @@ class Adam:
             beta1=0.9,
             beta2=0.999,
             eps=1e-8,
-            weight_decay=self.weight_decay,
-            decoupled_weight_decay=True,
+            weight_decay=0,
             amsgrad=False,
             maximize=False,
         )
