@@ -27,8 +27,9 @@ def perceptron(inputs: Any, weights: list[Any]) -> Any:
     Written with the operators that torch and NumPy share, so what is trained in one is scored in the other.
     """
     for matrix, bias in zip(weights[:-1:2], weights[1::2], strict=True):
-        sums = inputs @ matrix + bias
-        inputs = np.maximum(sums, 0) if isinstance(sums, np.ndarray) else sums.relu()
+        sums = inputs @ matrix
+        sums += bias
+        inputs = np.maximum(sums, 0, out=sums) if isinstance(sums, np.ndarray) else sums.relu()
     return inputs @ weights[-1]
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -12,12 +14,13 @@ import numpy as np
 import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import CommitFailedError
-from pyarrow import dataset
+from pyarrow import compute, dataset
 from pyspark import SparkFiles
 
 from ra_ngcf import bundles, snapshots
 from ra_ngcf.config.settings import Config, Scoring, section
 from ra_ngcf.core import console
+from ra_ngcf.core.arrays import Array
 from ra_ngcf.core.executors import Executors
 from ra_ngcf.data import dates
 from ra_ngcf.errors import UserError
@@ -33,6 +36,7 @@ from ra_ngcf.stages import migrate, snapshot, summaries
 from ra_ngcf.stages.build_item_models import spark_executors
 
 PAIRS_A_TASK = 400_000
+ROWS_AT_ONCE, ROWS_A_GROUP = 1_000_000, 10_000  # of the lists: held by a task, and in a Parquet row group
 
 
 def score(
@@ -136,20 +140,34 @@ class _Job:
         wanted = {name: snapshots.wanted(rules, own, ids) for name, own in self.lists.items()}
         barred = {name: snapshots.barred(rules, name, own, ids, bundle.catalog.ids) for name, own in self.lists.items()}
         anyone = np.flatnonzero(np.any(list(wanted.values()), axis=0))
+
+        def lists_of(rows: Array) -> Iterator[tuple[str, pa.Table]]:
+            batch = bundle.batch(users.take(rows))
+            for name, settings in self.lists.items():
+                if len(own := np.flatnonzero(wanted[name][rows])):
+                    own_barred = barred[name]
+                    request = Request(settings, None if own_barred is None else own_barred[rows[own]])
+                    yield name, bundle.recommend(batch if len(own) == len(rows) else batch.take(own), request)
+
         with contextlib.ExitStack() as files:
             file_name = f"{self.parts}/part-{number:05}"
             write = {name: files.enter_context(self.lake.part(list_table(name), file_name)) for name in self.lists}
-            for start in range(0, len(anyone), USERS_A_BATCH):
-                rows = anyone[start : start + USERS_A_BATCH]
-                batch = bundle.batch(users.take(rows))
-                for name, settings in self.lists.items():
-                    if len(own := np.flatnonzero(wanted[name][rows])):
-                        own_barred = barred[name]
-                        request = Request(settings, None if own_barred is None else own_barred[rows[own]])
-                        found = bundle.recommend(batch if len(own) == len(rows) else batch.take(own), request)
-                        write[name](found.append_column("model_id", pa.repeat(self.model_id, len(found))))
-                        written[name] += _Written.of(found)
+            for some in _in_runs(anyone, 1 + ROWS_AT_ONCE // sum(own.k for own in self.lists.values())):
+                # Neighbours want the same items, so ranking them together keeps those in the cache.
+                by_place = some[compute.sort_indices(users.table["location_id"].take(some))]
+                found = defaultdict(list)
+                for name, rows in itertools.chain.from_iterable(map(lists_of, _in_runs(by_place, USERS_A_BATCH))):
+                    found[name].append(rows.append_column("model_id", pa.repeat(self.model_id, len(rows))))
+                for name, pieces in found.items():
+                    rows = pa.concat_tables(pieces).sort_by("user_id")  # so that a reader can skip to one user
+                    for group in rows.to_batches(ROWS_A_GROUP):
+                        write[name](pa.table(group))
+                    written[name] += _Written.of(rows)
         return written
+
+
+def _in_runs(rows: Array, size: int) -> list[Array]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def rank_everyone(job: _Job, executors: Executors) -> dict[str, _Written]:
