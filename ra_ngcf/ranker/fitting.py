@@ -29,7 +29,7 @@ def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
     kept_back, fitted = np.flatnonzero(is_kept_back), np.flatnonzero(~is_kept_back)
 
     some = examples.sample(np.arange(0, len(examples), 1 + len(examples) // SAMPLED_ROWS), CANDIDATES_A_STEP, random)
-    live = some.features.any(axis=0)  # a feature that is silent here must stay so
+    live = np.count_nonzero(some.features, axis=0) > 0  # a feature that is silent here must stay so
     matrix = random.standard_normal((len(live), HIDDEN)) * live[:, None] / max(live.sum(), 1) ** 0.5
     added, *layer = (each.astype(np.float32) for each in (0 * start, matrix, np.zeros(HIDDEN), np.zeros(HIDDEN)))
     decay = float(np.clip(DECAY_TIMES_USERS / len(np.unique(examples.user_keys)), *DECAY_LIMITS))
