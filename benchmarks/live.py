@@ -56,12 +56,12 @@ def live():
 def large():
     with tempfile.TemporaryDirectory() as folder:
         product = generated(folder, 10_000_000, "train.max_epochs=3", categories=True)
-        product("run")
+        ran = product("run")
         users = [f"user-{number}" for number in range(0, 400_000, 200)]
         before, model = psutil.Process().memory_info().rss, Recommender(product.config).load()
         allocator.release()
         held = (psutil.Process().memory_info().rss - before) / 1e9
-        return {"rank": latency(model, users), "GB held": held, "score": five_lists(product)}
+        return {"run": ran, "rank": latency(model, users), "GB held": held, "score": five_lists(product)}
 
 
 def latency(model, users):
