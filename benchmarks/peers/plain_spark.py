@@ -13,8 +13,13 @@ from ra_ngcf.config.settings import Config
 from ra_ngcf.spark.session import session
 
 mode, source, table = sys.argv[1:]
-# ALS is all arithmetic, so it keeps the optimising compiler that we turn off for small files.
-optimised = {"conf": {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=4"}} if mode == "als" else {}
+# ALS is all arithmetic, so it keeps the optimising compiler, and the rest of what we turn off for small files.
+for_large_files = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=4",
+    "spark.sql.codegen.wholeStage": "true",
+    "spark.buffer.pageSize": "64m",
+}
+optimised = {"conf": for_large_files} if mode == "als" else {}
 spark = session(Config(lake=table, interactions={"path": source}, spark=optimised))
 
 

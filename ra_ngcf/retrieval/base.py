@@ -39,10 +39,11 @@ class CandidateSource:
         return self.best(users, models, item_filter, self.count)
 
     def best(self, users: UserBatch, models: Models, item_filter: ItemFilter, size: int) -> Array:
-        """The items of `top`, from the batch's last search if that covers them."""
-        searched, items = users.memo.get(self, (None, None))
-        if searched is not item_filter or items.shape[1] < size:
-            searched, items = users.memo[self] = item_filter, self.top(users, models, item_filter, size)[0]
+        """The items of `top`, from the batch's earlier search under this very filter if that covers them."""
+        key = self, id(item_filter)  # which the memo keeps alive
+        _, items = users.memo.get(key, (None, None))
+        if items is None or items.shape[1] < size:
+            _, items = users.memo[key] = item_filter, self.top(users, models, item_filter, size)[0]
         return items[:, :size].copy()
 
     def scorer(self, models: Models) -> tuple[str, str]:

@@ -20,9 +20,11 @@ def revisits(users: UserBatch, max_distance_km: float | None = None) -> ItemFilt
 
 def of_list(users: UserBatch, settings: Scoring, barred: sparse.csr_array | None, own: bool = False) -> ItemFilter:
     """Among their `own` items or the others, those that a list allows, less the `barred` [users, items]."""
-    item_filter = (revisits if own else unseen)(users, settings.max_distance_km)
-    item_filter = item_filter.only(users.catalog.meeting(settings.eligible)) if settings.eligible else item_filter
-    return item_filter if barred is None else item_filter.without(barred)
+    key = of_list, own, settings.eligible, settings.max_distance_km  # lists with one filter share their searches
+    if key not in users.memo:
+        found = (revisits if own else unseen)(users, settings.max_distance_km)
+        users.memo[key] = found.only(users.catalog.meeting(settings.eligible)) if settings.eligible else found
+    return users.memo[key] if barred is None else users.memo[key].without(barred)
 
 
 def _within(users: UserBatch, km: float | None) -> tuple | None:
