@@ -1,7 +1,8 @@
 """`build-item-models`: cluster the locations, then fit every model of the pipeline but the graph model."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -56,16 +57,26 @@ def fit_item_models(
     """They count only once what is done `meanwhile` has succeeded too."""
     folder = catalog.lake / "models" / model_id / f"{ItemModels.kind}-{new_id()}"
     with console.step("build-item-models"), folder.attempt():
+        fit = partial(_fit, build, config, folder, executors)
         if meanwhile:
-            with ThreadPoolExecutor(1) as thread:
-                fitting = thread.submit(_fit, build, config, folder, executors)
-                meanwhile()
-            fitting.result()
+            _beside(fit, meanwhile)
         else:
-            _fit(build, config, folder, executors)
+            fit()
     users = np.bincount(*Locations.read(folder, FULL).clusters.T).astype(int).tolist()
     facts = ItemModels(cluster_users=users, versions=bundles.model_versions())
     return catalog.add(facts, folder, build.build_id, model_id, config)
+
+
+def _beside(fit: Callable[[], None], meanwhile: Callable[[], None]) -> None:
+    thread = ThreadPoolExecutor(1)
+    fitting = thread.submit(fit)
+    thread.shutdown(wait=False)  # so that Ctrl-C need not wait for it
+    try:
+        meanwhile()
+    except Exception:
+        wait([fitting])  # or it would write on, after its folder is deleted
+        raise
+    fitting.result()
 
 
 def _fit(build: Entry[Build], config: Config, folder: Folder, executors: Executors) -> None:

@@ -19,6 +19,7 @@ from ra_ngcf.lake import folder
 from ra_ngcf.lake.catalog import Catalog
 from ra_ngcf.lake.cleanup import clean_up
 from ra_ngcf.lake.records import Build, Evaluation, ScoringRun
+from ra_ngcf.stages import models
 from ra_ngcf.stages import score as scoring
 from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.build_item_models import build_item_models
@@ -94,6 +95,19 @@ def test_a_full_disk(disk, published, stage):
     assert "No space left" in explain(failure.value)
     (disk / "ballast").unlink()
     assert_mended(project, published, stage)
+
+
+def test_item_models_that_are_fitted_beside_a_failed_training_do_not_count(copy, published, monkeypatch):
+    """Or the next `evaluate` could publish a model with no graph vectors."""
+
+    def launch(*_):
+        raise UserError("The loss became nan")
+
+    monkeypatch.setattr(models, "launch", launch)
+    with pytest.raises(UserError, match="nan"):
+        models.fit_both(copy.config(), copy.catalog.latest(Build))
+    assert len(copy.catalog.entries) == len(published.catalog.entries)
+    assert len(list(copy.folder.glob("lake/models/*/item_models-*"))) == 1
 
 
 def meanwhile(job):
