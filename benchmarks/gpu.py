@@ -7,11 +7,11 @@ import argparse
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.harness import HERE
 from ra_ngcf.config.settings import GraphModel, Train
 from ra_ngcf.core.arrays import index_in
 from ra_ngcf.core.sparse import ones
@@ -22,6 +22,7 @@ from ra_ngcf.models.ra_ngcf.graph import Graph
 from ra_ngcf.models.ra_ngcf.loop import Trainer
 from ra_ngcf.models.ra_ngcf.workers import WorkerGroup
 
+ROOT = Path(__file__).parents[1]
 VISITS = {"cpu": [1_000_000], "cuda": [1_000_000, 10_000_000, 50_000_000]}
 CELLS_A_DEGREE = (222, 56, 14)  # about the default grid's
 
@@ -56,7 +57,8 @@ def row(graph, workers):
 
 def main(device):
     workers = WorkerGroup.join(device)
-    tests = subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/models/ra_ngcf/test_gpu.py"], cwd=HERE.parent)
+    pytest = [sys.executable, "-m", "pytest", "-q", "--noconftest"]  # whose fixtures import Delta
+    tests = subprocess.run([*pytest, "tests/models/ra_ngcf/test_gpu.py"], cwd=ROOT)
     name = torch.cuda.get_device_name() if device == "cuda" else "CPU"
     print(
         "\n| Device | Users, items, edges | An epoch | Loss after four | GPU peak (by formula) |\n" + "|---" * 5 + "|"
