@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from ra_ngcf.config.facets import column_facet, condition_facet
 from ra_ngcf.errors import NotFound
 
 MAX_K = 1000
@@ -31,15 +32,6 @@ Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
 def section(list_name: str) -> str:
     """Where a list's settings are."""
     return f"lists.{list_name}" if list_name else "scoring"
-
-
-def condition_facet(sql: str) -> str:
-    """A facet is something that a list asks of the item file: whether a condition holds, or a column's value."""
-    return f"where {sql}"
-
-
-def column_facet(column: str) -> str:
-    return f"column {column}"
 
 
 class Section(BaseModel):

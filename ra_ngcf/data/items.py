@@ -10,7 +10,7 @@ from pyarrow import compute
 from pyarrow.dataset import field
 from scipy import sparse
 
-from ra_ngcf.config.settings import column_facet, condition_facet
+from ra_ngcf.config.facets import column_facet, condition_facet, is_condition
 from ra_ngcf.core import earth
 from ra_ngcf.core.arrays import Array, index_in, take_or_null
 from ra_ngcf.core.sparse import ones
@@ -113,5 +113,4 @@ def _matrices(facets: Facets) -> dict[str, sparse.csr_array]:
         holds = np.asarray(compute.equal(texts, "true").fill_null(False))
         return ones(np.arange(len(texts)), holds - 1, (len(texts), 1))
 
-    is_condition = {name: name.startswith(condition_facet("")) for name in facets}
-    return {name: where_true(texts) if is_condition[name] else by_value(texts) for name, texts in facets.items()}
+    return {name: where_true(texts) if is_condition(name) else by_value(texts) for name, texts in facets.items()}

@@ -8,7 +8,8 @@ from pyarrow import compute
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from ra_ngcf.config.settings import Config, Regions, condition_facet
+from ra_ngcf.config.facets import condition_facet
+from ra_ngcf.config.settings import Config, Regions
 from ra_ngcf.data.histories import is_private
 from ra_ngcf.errors import UserError
 from ra_ngcf.geography import names, places, polygons, regions, us_zips

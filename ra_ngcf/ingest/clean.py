@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from ra_ngcf.config.facets import asked_by, is_condition
 from ra_ngcf.config.settings import Interactions, Items
 from ra_ngcf.data import dates, ids
 from ra_ngcf.ingest import columns, values
@@ -56,11 +57,11 @@ def clean(
     log = source if isinstance(source, Interactions) else log
     conditions, answers = {"_kept": (source.where, f"{name}.where")} if source.where else {}, []
     for column, (facet, setting) in zip(facet_columns(facets), facets.items(), strict=True):
-        kind, _, asked = facet.partition(" ")
-        conditions |= {column: (asked, setting)} if kind == "where" else {}
-        answers.append(
-            (F.col(column).cast("string") if kind == "where" else table.column(asked, setting)).alias(column)
-        )
+        if is_condition(facet):
+            conditions[column] = asked_by(facet), setting
+            answers.append(F.col(column).cast("string").alias(column))
+        else:
+            answers.append(table.column(asked_by(facet), setting).alias(column))
     frame = table.marked(conditions)
     # In a step of their own, or Spark would parse a value again for each check on it.
     expressions = _parsed(table, log, country)

@@ -10,6 +10,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from ra_ngcf.config.facets import asked_by, is_condition
 from ra_ngcf.config.settings import Config, Source
 from ra_ngcf.ingest import clean, files
 from ra_ngcf.ingest.read import read
@@ -100,7 +101,7 @@ def _checked(
         return rows, tally(rows, config.filter.max_rejected_share, may_be_empty=name.endswith(".exclude"))
     except PySparkException as error:
         conditions = {f"{name}.where": source.where} if source.where else {}
-        conditions |= {key: facet.partition(" ")[2] for facet, key in facets.items() if key.endswith(".eligible")}
+        conditions |= {key: asked_by(facet) for facet, key in facets.items() if is_condition(facet)}
         raise unfit_value(error, name, conditions) or error from None
 
 

@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import IntegralType, StringType, StructType
 
+from ra_ngcf.config.facets import asked_by
 from ra_ngcf.config.settings import Interactions, Source
 from ra_ngcf.data import ids
 from ra_ngcf.ingest import columnar, columns, delimited, files, json_text, members, text
@@ -69,7 +70,7 @@ def read(spark: SparkSession, source: Source, facets: Iterable[str] = (), log: I
     """`facets` name more columns, as `where` does. A source that is also the `log` of visits gets its times."""
     found = [] if source.table else files.unpacked(files.find(source.path))
     kind = "table" if source.table else source.format or files.format_of(source.path, found)
-    naming = _Naming(source, " ".join([source.where or "", *(facet.partition(" ")[2] for facet in facets)]), log)
+    naming = _Naming(source, " ".join([source.where or "", *map(asked_by, facets)]), log)
     skipped: dict[File, str] = {}
     if source.table:
         frame = _typed(table_of_caller(spark, source.table), naming)

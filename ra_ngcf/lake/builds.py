@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow.dataset import Expression, field
 from scipy import sparse
 
-from ra_ngcf.config.settings import condition_facet
+from ra_ngcf.config.facets import condition_facet
 from ra_ngcf.core.accuracy import Truth
 from ra_ngcf.core.arrays import Array, index_in
 from ra_ngcf.core.sparse import ones

@@ -1,10 +1,8 @@
 """A folder of the lake: its files, and its Delta tables as Arrow, with no JVM."""
 
 import contextlib
-import functools
 import hashlib
 import json
-import operator
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +10,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
@@ -23,22 +20,16 @@ from pyarrow import dataset, fs, parquet
 
 from ra_ngcf.core.arrays import Array
 from ra_ngcf.errors import UserError
-from ra_ngcf.lake import storage, tensors
+from ra_ngcf.lake import delta_log, storage, tensors
 from ra_ngcf.lake.schemas import partitions_of, schema_of
 
 ID_TIME = "%Y%m%dT%H%M%S%f"
 CODED = pa.dictionary(pa.int32(), pa.string())
-KEY = "user_key"  # commits record its range in each file
 
 
 def new_id() -> str:
     """A name that sorts by time, and that no other attempt has."""
     return f"{datetime.now(UTC):{ID_TIME}}-{secrets.token_hex(2)}"
-
-
-def files_of(table: DeltaTable) -> list[str]:
-    """Within its folder."""
-    return sorted(map(unquote, pa.table(table.get_add_actions())["path"].to_pylist()))
 
 
 @dataclass(frozen=True)
@@ -142,13 +133,13 @@ class Folder:
     ) -> dataset.Scanner:
         """It opens only the files whose partition and range of keys can meet the condition."""
         system, path = storage.locate((self / table).location)
-        files = pa.table(self.delta(table).get_add_actions(flatten=True)).sort_by("path").to_pylist()
+        files = delta_log.guarantees(self.delta(table))
         found = dataset.FileSystemDataset.from_paths(
-            [f"{path}/{unquote(file['path'])}" for file in files],
+            [f"{path}/{name}" for name in files],
             schema_of(table),
             dataset.ParquetFileFormat(),
             system,
-            partitions=list(map(_guarantee, files)),
+            partitions=list(files.values()),
         )
         return found.scanner(columns, filter=where, batch_readahead=1, fragment_readahead=2)
 
@@ -218,7 +209,7 @@ class Folder:
         system, actions = storage.locate(self.location)[0], []
         for file in (self / table / under).children():
             if file.extension == "parquet":
-                stats = json.dumps(_statistics(parquet.read_metadata(file.path, filesystem=system)))
+                stats = json.dumps(delta_log.statistics_of(parquet.read_metadata(file.path, filesystem=system)))
                 path = f"{under}/{file.base_name}".lstrip("/")
                 actions.append(AddAction(path, file.size, partition or {}, (file.mtime_ns or 0) // 10**6, True, stats))
         (self / table / under).check_whole(len(actions), written)
@@ -256,23 +247,3 @@ class Folder:
         else:
             system.copy_file(draft, path)
             system.delete_file(draft)
-
-
-def _statistics(file: parquet.FileMetaData) -> dict[str, Any]:
-    statistics: dict[str, Any] = {"numRecords": file.num_rows}
-    if file.num_rows and KEY in file.schema.names:
-        groups = (file.row_group(number) for number in range(file.num_row_groups))
-        keys = [group.column(file.schema.names.index(KEY)).statistics for group in groups if group.num_rows]
-        statistics["minValues"] = {KEY: min(each.min for each in keys)}
-        statistics["maxValues"] = {KEY: max(each.max for each in keys)}
-    return statistics
-
-
-def _guarantee(file: dict[str, Any]) -> dataset.Expression:
-    """What its entry in the Delta log says of every row of a file."""
-    known = [
-        dataset.field(key.partition(".")[2]) == value for key, value in file.items() if key.startswith("partition.")
-    ]
-    if file.get(f"min.{KEY}") is not None:
-        known += [dataset.field(KEY) >= file[f"min.{KEY}"], dataset.field(KEY) <= file[f"max.{KEY}"]]
-    return functools.reduce(operator.and_, known, dataset.scalar(True))

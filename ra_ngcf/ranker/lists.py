@@ -1,6 +1,6 @@
 """Users in, lists out. Evaluation, the nightly job and live lists all come through here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -42,10 +42,12 @@ class Head:
     recipe: Recipe
     ranker: Ranker
 
-    def rank(
-        self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int, more: Sequence[Array] = ()
-    ) -> Ranking:
-        return self.scored(users, self.recipe.candidates(users, models, item_filter, k, more))
+    def rank(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Ranking:
+        return self.scored(users, self.recipe.candidates(users, models, item_filter, k))
+
+    def rank_only(self, users: UserBatch, models: Models, items: Array) -> Ranking:
+        """Of [users, any width] of items, in place of the sources' own."""
+        return self.scored(users, self.recipe.described(users, models, [items]))
 
     def scored(self, users: UserBatch, candidates: Candidates) -> Ranking:
         scores = self.ranker.scores(candidates.features, users.warm)
@@ -138,7 +140,11 @@ class Bundle:
         if settings.only_seen:
             ranking = self._own(users, request)
         else:
-            ranking = self._new(users, request, item_filter, around)
+            ranking = (
+                self.new_items.rank_only(users, self.models, around.nearest[None])
+                if around
+                else self._unvisited(users, request, item_filter)
+            )
             ranking = ranking if settings.exclude_seen else self.with_returns(users, ranking, request)
         return around.weighed(ranking, self.models) if around else ranking
 
@@ -160,23 +166,19 @@ class Bundle:
         own = self.returns.rank(users, self.models, item_filter, request.settings.k)
         return replace(own, is_return=own.items >= 0)
 
-    def _new(self, users: UserBatch, request: Request, item_filter: ItemFilter, around: Surroundings | None) -> Ranking:
+    def _unvisited(self, users: UserBatch, request: Request, item_filter: ItemFilter) -> Ranking:
         """Lists that allow the same items share one ranking."""
-        settings, more = request.settings, []
-        if around:
-            return self.new_items.scored(
-                users, self.new_items.recipe.described(users, self.models, [around.nearest[None]])
-            )
-        key = settings.eligible, settings.max_distance_km, settings.new_item_slots, max(settings.k, SHORT_LIST)
-        if request.barred is None and key in users.memo:
-            return users.memo[key]
-        if settings.new_item_slots:
-            source = GraphTop(settings.new_item_slots + NEW_CANDIDATES)
-            more.append(source.candidates(users, self.models, item_filter.only(self.models[ItemTrends].is_new), 0))
-        ranking = self.new_items.rank(users, self.models, item_filter, max(settings.k, SHORT_LIST), more)
-        if request.barred is None:
-            users.memo[key] = ranking
-        return ranking
+        settings, k = request.settings, max(request.settings.k, SHORT_LIST)
+        key, shared = (settings.eligible, settings.max_distance_km, k), users.memo if request.barred is None else {}
+        if key not in shared:
+            shared[key] = self.new_items.rank(users, self.models, item_filter, k)
+        ranking = shared[key]
+        if not settings.new_item_slots:
+            return ranking
+        ranked = from_lists(ranking.items, np.ones(ranking.items.shape), len(self.catalog))
+        others = item_filter.only(self.models[ItemTrends].is_new).without(ranked)
+        more = GraphTop(settings.new_item_slots + NEW_CANDIDATES).candidates(users, self.models, others, 0)
+        return ranking.followed_by(np.arange(len(users)), self.new_items.rank_only(users, self.models, more))
 
     def _new_and_suited(self, users: UserBatch, ranking: Ranking) -> Array:
         catalog = self.catalog

@@ -40,7 +40,7 @@ class Ranking:
 
     def followed_by(self, users: Array, more: "Ranking") -> "Ranking":
         """With more candidates for some of the users, scored below all that they had."""
-        worst = np.min(self.scores[users], axis=1, where=self.items[users] >= 0, initial=np.inf)
+        worst = np.min(self.scores[users], axis=1, where=self.items[users] >= 0, initial=np.finfo(np.float32).max)
         best = np.max(more.scores, axis=1, where=more.items >= 0, initial=np.finfo(np.float32).min)
         shape = len(self.items), more.items.shape[1]
         added = Ranking(np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32), np.zeros(shape, bool))

@@ -37,14 +37,9 @@ class Recipe:
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
-    def candidates(
-        self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int, more: Sequence[Array] = ()
-    ) -> Candidates:
-        """The sources' own, and `more`."""
+    def candidates(self, users: UserBatch, models: Models, item_filter: ItemFilter, k: int) -> Candidates:
         sources = [source for source in self.sources if source.supplies(models, users.catalog)]
-        return self.described(
-            users, models, [*(each.candidates(users, models, item_filter, k) for each in sources), *more]
-        )
+        return self.described(users, models, [each.candidates(users, models, item_filter, k) for each in sources])
 
     def described(self, users: UserBatch, models: Models, found: Sequence[Array]) -> Candidates:
         """The union of some [users, any width] of items."""

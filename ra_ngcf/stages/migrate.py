@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ra_ngcf import bundles
 from ra_ngcf.bundles import ModelEntries
-from ra_ngcf.config.settings import condition_facet
+from ra_ngcf.config.facets import condition_facet
 from ra_ngcf.core import console
 from ra_ngcf.core.executors import Executors
 from ra_ngcf.core.sparse import ones, padded

@@ -27,7 +27,8 @@ from ra_ngcf.errors import UserError
 from ra_ngcf.lake import builds, storage
 from ra_ngcf.lake.catalog import Catalog, Entry
 from ra_ngcf.lake.cleanup import clean_up
-from ra_ngcf.lake.folder import Folder, files_of, new_id
+from ra_ngcf.lake.delta_log import files_of
+from ra_ngcf.lake.folder import Folder, new_id
 from ra_ngcf.lake.records import Evaluation, Outcome, Publication, ScoringRun
 from ra_ngcf.lake.schemas import list_table
 from ra_ngcf.ranker.lists import USERS_A_BATCH, Bundle, Request

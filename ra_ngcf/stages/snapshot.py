@@ -23,7 +23,8 @@ from ra_ngcf.ingest import edges
 from ra_ngcf.ingest.inputs import Inputs, read_inputs, read_sources
 from ra_ngcf.lake import state, storage
 from ra_ngcf.lake.catalog import Catalog, Entry
-from ra_ngcf.lake.folder import Folder, files_of
+from ra_ngcf.lake.delta_log import files_of
+from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Build, Evaluation, Tally
 from ra_ngcf.lake.schemas import FULL, list_table
 from ra_ngcf.snapshots import Snapshot

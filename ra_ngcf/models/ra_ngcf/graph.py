@@ -41,7 +41,7 @@ def operator(graph: Graph, reading: str) -> sparse.csr_array:
     region_from_item = item_from_region.T.tocsr()  # equation 8
     if reading == "symmetric":
         item_from_user = user_from_item.T.tocsr()
-        item_from_region = item_from_region / np.float32(graph.workers)
+        item_from_region = item_from_region * np.float32(1 / graph.workers)  # SciPy would divide in float64
     else:  # equation 4 as printed: each user's term carries the region too, at 1/√(|Nu|·|Ni|·|Nr|)
         per_own_region = np.where(item_regions > 0, graph.regions @ per_region, 1)
         item_from_user = _scaled(graph.visits, per_user, per_item * per_own_region).T.tocsr()
