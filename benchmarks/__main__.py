@@ -27,6 +27,7 @@ BENCHMARKS = {
     "scale": commands.scale,
     "pipeline": commands.against_als,
     "small-city": commands.small_city,
+    "release": commands.against_release,
     "costs": commands.fixed_costs,
     "sizes": commands.sizes,
 }

@@ -1,5 +1,6 @@
 """Whole commands, as users call them."""
 
+import subprocess
 import sys
 import tempfile
 from datetime import date
@@ -15,6 +16,7 @@ from benchmarks.workers import generated
 from ra_ngcf.lake.records import Build, Training
 
 STAGES = ("build-graph", "train", "build-item-models", "evaluate", "score")
+RELEASE = "8e7b248"
 PLAIN_SPARK = [sys.executable, HERE / "peers" / "plain_spark.py"]
 
 
@@ -94,6 +96,21 @@ def sizes():
             } | found
             print(visits, figures[visits], flush=True)
     return figures
+
+
+def against_release():
+    """10 million generated rows at three epochs a fit, beside the last release and Spark's plain copy."""
+    with tempfile.TemporaryDirectory() as folder:
+        product, old = generated(folder, 10_000_000, "train.max_epochs=3"), Path(folder, "release")
+        copy = watched([*PLAIN_SPARK, "copy", f"{folder}/visits.csv", f"{folder}/copy"])
+        ours = {command: product(command) for command in ("build-graph", "run", "score")}
+        print(copy, ours, flush=True)
+        subprocess.run(["git", "clone", "--quiet", HERE.parent, old], check=True)
+        subprocess.run(["git", "-C", old, "checkout", "--quiet", RELEASE], check=True)
+        product = Product(product.file, "train.max_epochs=3")
+        its_code = {"PYTHONPATH": str(old), "PYTHONSAFEPATH": "1"}
+        theirs = {command: product(command, env=its_code) for command in ("run", "score")}
+    return {"copy": copy, "ours": ours, RELEASE: theirs}
 
 
 def scale():

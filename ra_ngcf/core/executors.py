@@ -4,8 +4,17 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """Run jobs side by side. One of Spark's is then planned while another runs."""
+    threads = ThreadPoolExecutor(len(jobs) or 1)
+    started = [threads.submit(job) for job in jobs]
+    threads.shutdown(wait=False)  # so that Ctrl-C need not wait for them
+    wait(started)
+    return [job.result() for job in started]
 
 
 class Receiver(NamedTuple):

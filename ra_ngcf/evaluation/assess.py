@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ra_ngcf import bundles
 from ra_ngcf.bundles import ModelEntries
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core.arrays import Array
+from ra_ngcf.core.executors import together
+from ra_ngcf.data.histories import Histories
 from ra_ngcf.errors import UserError
 from ra_ngcf.evaluation import cut_offs, held_out, measure
 from ra_ngcf.evaluation.findings import Findings
@@ -78,11 +81,18 @@ def _prepared(
     """`holdout`'s bundle with no ranker fitted, its held-out rows, earlier examples, and whether users are sampled."""
     view, item_models = View(build, HOLDOUT), fitted.item_models
     most_users = min(config.evaluation.max_users, (item_models or build).config.evaluation.prepared_users)
-    unfitted, sample, earlier = fitted.bundle(view), view.sample(most_users), Labelled([], [])
+    unfitted, sample = fitted.bundle(view), view.sample(most_users)
     joined = partial(bundles.with_user_rows, bundle=unfitted, read=fitted.user_rows(HOLDOUT, sample))
-    for then, rows in cut_offs.earlier(view, unfitted, item_models.config, fitted.training) if item_models else ():
-        earlier += Labelled.of(then, rows[:MEASURED_RANKER_USERS])
-    return unfitted, held_out.by_split(view, sample, joined), earlier, build.facts.users[HOLDOUT] > most_users
+
+    def labelled(before: Histories, later: Histories) -> Labelled:
+        assert item_models
+        then, users = cut_offs.as_of(before, view, unfitted, item_models.config, fitted.training)
+        return Labelled.of(then, HeldOut.after(users, later)[:MEASURED_RANKER_USERS])
+
+    jobs = [partial(labelled, *window) for window in cut_offs.windows(view)] if item_models else []
+    with threadpool_limits(1, "blas"):  # as each job does for a while, and would undo for the others
+        splits, *earlier = together(partial(held_out.by_split, view, sample, joined), *jobs)
+    return unfitted, splits, sum(earlier, Labelled([], [])), build.facts.users[HOLDOUT] > most_users
 
 
 def assess(config: Config, build: Entry[Build], fitted: ModelEntries) -> Assessment:

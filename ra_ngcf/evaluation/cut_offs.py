@@ -16,7 +16,6 @@ from ra_ngcf.config.settings import Config
 from ra_ngcf.core.arrays import index_in
 from ra_ngcf.core.executors import Executors
 from ra_ngcf.data.histories import MICROSECONDS_A_DAY, Histories
-from ra_ngcf.evaluation.held_out import HeldOut
 from ra_ngcf.geography import past
 from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.catalog import Entry
@@ -69,10 +68,8 @@ class PastData(TrainingData):
         """Nobody would read it."""
 
 
-def earlier(
-    view: View, bundle: Bundle, config: Config, training: Entry[Training] | None
-) -> Iterator[tuple[Bundle, HeldOut]]:
-    """For each cut-off, a bundle that knows nothing after it, and what users did from then to the next."""
+def windows(view: View) -> Iterator[tuple[Histories, Histories]]:
+    """For each cut-off, what users had done by then, and what they did from then to the next."""
     facts = view.build.facts
     if not (facts.cuts and FEWEST_PAIRS <= facts.pairs["train"] <= MOST_PAIRS):
         return
@@ -81,8 +78,7 @@ def earlier(
     for start, stop in zip(moments, [*moments[1:], None], strict=True):
         before = past.between(histories, view, None, start)
         if before.positive.any():
-            then, users = as_of(before, view, bundle, config, training)
-            yield then, HeldOut.after(users, past.between(histories, view, start, stop))
+            yield before, past.between(histories, view, start, stop)
 
 
 def as_of(

@@ -12,12 +12,12 @@ from pyspark.sql import functions as F
 
 from ra_ngcf.config.facets import asked_by, is_condition
 from ra_ngcf.config.settings import Config, Source
+from ra_ngcf.core.executors import together
 from ra_ngcf.ingest import clean, files
 from ra_ngcf.ingest.read import read
 from ra_ngcf.ingest.table import unfit_value
 from ra_ngcf.ingest.tally import tally
 from ra_ngcf.lake.records import Tally
-from ra_ngcf.spark.frames import together
 from ra_ngcf.spark.session import session
 
 

@@ -11,8 +11,8 @@ from ra_ngcf.ranker.network import Ranker
 
 HIDDEN = 64
 LEARNING_RATE = 0.015
-ROWS_A_STEP, CANDIDATES_A_STEP = 128, 56
-PASSES, STEP_LIMITS = 12, (200, 800)
+CANDIDATES_A_STEP = 56
+PASSES, STEP_LIMITS, ROWS_A_STEP_LIMITS = 12, (200, 800), (32, 128)
 # Weight decay is this over the users, within the limits: the fewer there are, the more a fit needs holding back.
 DECAY_TIMES_USERS, DECAY_LIMITS = 2000, (0.05, 2.5)
 FEWEST_ROWS = 50  # with fewer, the prior stands
@@ -34,9 +34,10 @@ def fit(prior: Ranker, examples: Examples, seed: int) -> Ranker:
     added, *layer = (each.astype(np.float32) for each in (0 * start, matrix, np.zeros(HIDDEN), np.zeros(HIDDEN)))
     decay = float(np.clip(DECAY_TIMES_USERS / len(np.unique(examples.user_keys)), *DECAY_LIMITS))
     moments = [np.zeros((2, *each.shape), np.float32) for each in (added, *layer)]
-    steps = int(np.clip(PASSES * len(fitted) // ROWS_A_STEP, *STEP_LIMITS))
+    rows_a_step = int(np.clip(PASSES * len(fitted) // STEP_LIMITS[0], *ROWS_A_STEP_LIMITS))
+    steps = int(np.clip(PASSES * len(fitted) // rows_a_step, *STEP_LIMITS))
     for step in range(steps):
-        sample = examples.sample(np.sort(random.choice(fitted, ROWS_A_STEP)), CANDIDATES_A_STEP, random)
+        sample = examples.sample(np.sort(random.choice(fitted, rows_a_step)), CANDIDATES_A_STEP, random)
         for each in zip((added, *layer), sample.gradients([start + added, *layer]), moments, strict=True):
             _adam(*each, step + 1, LEARNING_RATE * (1 - step / steps), decay)
 

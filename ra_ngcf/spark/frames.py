@@ -1,8 +1,7 @@
-"""Work on a Spark session: writing a table, jobs side by side, and Arrow functions over rows."""
+"""Work on a Spark session: writing a table, and Arrow functions over rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -24,15 +23,6 @@ def write(rows: DataFrame, folder: Folder, table: str) -> None:
         yield pa.record_batch({"files": [1]})
 
     folder.commit_parts(table, len(rows.mapInArrow(save, "files long").collect()))
-
-
-def together(*jobs: Callable[[], Any]) -> list[Any]:
-    """Run Spark jobs side by side, so that one is planned while another runs."""
-    threads = ThreadPoolExecutor(len(jobs) or 1)
-    started = [threads.submit(job) for job in jobs]
-    threads.shutdown(wait=False)  # so that Ctrl-C need not wait for them
-    wait(started)
-    return [job.result() for job in started]
 
 
 def fan_out(

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
+from ra_ngcf.core.executors import together
 from ra_ngcf.data import dates
 from ra_ngcf.data.items import facet_rows
 from ra_ngcf.errors import UserError
@@ -49,14 +50,14 @@ def build_graph(config: Config, day: date | None = None) -> Entry[Build]:
         placer = Placer.of(spark, inputs, config.regions, config)
         visits, listed = _filtered(inputs, placer, config)
         jobs = partial(_split, visits, inputs, config), partial(_items, visits, placer, config)
-        (visits, kind, cuts), items = frames.together(*jobs)
+        (visits, kind, cuts), items = together(*jobs)
         by_view = dict.fromkeys(VIEWS, items)
         if inputs.visits_have_points:
             train_points = pairs.train_points(visits, kind, inputs.size, config.seed)
             by_view[HOLDOUT] = _items(visits, placer, config, train_points)
         item_side = {view: own.select(ITEM_SIDE) for view, own in by_view.items()}
         write_range = partial(_write_user_range, config, kind, inputs.timed, folder)
-        ranges, region_rows = frames.together(
+        ranges, region_rows = together(
             partial(by_user, visits, listed, inputs.size, item_side, write_range), partial(placer.regions, items)
         )
         found = facts.of_build(
@@ -80,7 +81,7 @@ def build_graph(config: Config, day: date | None = None) -> Entry[Build]:
         advance("wrote the edge lists")
 
         has_rejected = any(tally.rejected or tally.guests for tally in inputs.tallies.values())
-        frames.together(
+        together(
             partial(write_matrices, folder, found, SparkExecutors(spark)),
             partial(frames.write, inputs.rejected, folder, "rejected_rows")
             if has_rejected

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from ra_ngcf import bundles, snapshots
 from ra_ngcf.core.arrays import index_in, take_or_null
+from ra_ngcf.core.executors import together
 from ra_ngcf.data import dates
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.errors import UserError
@@ -28,7 +29,7 @@ from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Build, Evaluation, Tally
 from ra_ngcf.lake.schemas import FULL, list_table
 from ra_ngcf.snapshots import Snapshot
-from ra_ngcf.spark.frames import fan_out, together
+from ra_ngcf.spark.frames import fan_out
 from ra_ngcf.spark.user_ranges import ROWS_A_TASK, UserRange, by_user, map_user_ranges
 
 GIVEN = pa.schema({"user_id": pa.string(), "item_id": pa.string()})
