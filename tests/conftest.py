@@ -22,8 +22,8 @@ def spark():
     from ra_ngcf.config.settings import Config
     from ra_ngcf.spark.session import session
 
-    quick = {"spark.sql.codegen.wholeStage": "false"}
-    return session(Config(lake="unused", interactions={"path": "unused"}, spark={"memory": "3g", "conf": quick}))
+    quick = {"spark.sql.codegen.factoryMode": "NO_CODEGEN"}
+    return session(Config(lake="unused", interactions={"path": __file__}, spark={"memory": "3g", "conf": quick}))
 
 
 @pytest.fixture(scope="session")
