@@ -1,5 +1,7 @@
 # Each target sets up what it needs in .venv/, once.
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
+PEERS_PYTHON ?= 3.11
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
@@ -35,7 +37,7 @@ docs: .venv/.packages
 	$(BIN)/python docs/generate_configuration.py > docs/configuration.md
 
 lock: .venv/.packages
-	$(BIN)/uv pip compile --quiet --all-extras --universal --no-header --no-annotate --python-version 3.11 pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile --quiet --all-extras --universal --no-header --no-annotate --python-version $(PYTHON_VERSION) pyproject.toml -o requirements.txt
 
 # make bench ONLY="step similarity" runs a few; docs/benchmarks.md names them all.
 bench: setup .venv-peers/.ready
@@ -73,9 +75,10 @@ bench: setup .venv-peers/.ready
 	@touch $@
 
 # RecBole and RecTools each need a NumPy that LensKit refuses, so the peers have three environments.
+# That NumPy has no build for our Python.
 .venv-peers/.ready: benchmarks/peers/recbole.txt benchmarks/peers/rectools.txt benchmarks/peers/others.txt | .venv/.packages
 	for name in recbole rectools others; do \
-	  $(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers/$$name && \
+	  $(BIN)/uv venv --quiet --allow-existing --python $(PEERS_PYTHON) .venv-peers/$$name && \
 	  $(BIN)/uv pip install --quiet --python .venv-peers/$$name -r benchmarks/peers/$$name.txt || exit 1; done
 	$(BIN)/uv pip install --quiet --python .venv-peers/recbole --no-deps recbole==1.2.1
 	@touch $@

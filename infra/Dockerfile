@@ -1,16 +1,16 @@
 # From the repository's root:
 #   docker build -f infra/Dockerfile -t ra-ngcf .
-#   docker build -f infra/Dockerfile -t ra-ngcf:gpu --build-arg BASE=nvidia/cuda:13.0.1-devel-ubuntu24.04 .
+#   docker build -f infra/Dockerfile -t ra-ngcf:gpu --build-arg BASE=nvidia/cuda:13.3.1-devel-ubuntu26.04 .
 # The second has nvcc, so Horovod gets NCCL. Its CUDA must be the major version that torch is built for.
-ARG BASE=ubuntu:24.04
+ARG BASE=ubuntu:26.04
 FROM ${BASE}
 
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        g++ make openjdk-17-jre-headless python3-dev python3-venv \
+        g++ make openjdk-25-jre-headless python3-dev python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/ra-ngcf
-COPY Makefile README.md pyproject.toml requirements.txt ./
+COPY .python-version Makefile README.md pyproject.toml requirements.txt ./
 COPY infra/setup infra/setup
 COPY jobs jobs
 COPY ra_ngcf ra_ngcf

@@ -78,7 +78,7 @@ class Recommender:
     def model_id(self) -> str:
         return self._live.model_id
 
-    def load(self) -> "Recommender":
+    def load(self) -> Recommender:
         """Now, and with every user, so that no later call waits."""
         self._live.load()
         return self
@@ -145,7 +145,7 @@ class Recommender:
             raise NotFound(f"The published model has no item {str(item_id)!r}.")
         return [Recommendation(**row) for row in self._live.similar(item, settings)]
 
-    def lists(self, name: str | None = None) -> "pd.DataFrame":
+    def lists(self, name: str | None = None) -> pd.DataFrame:
         """Everyone's stored list of the newest run date, with the items' names."""
         self.config.list_named(name)
         catalog, table = Catalog(self.config), list_table(name)
@@ -153,7 +153,7 @@ class Recommender:
         items = catalog.latest(Build).folder.read("items", ["item_id", "name"])
         return rows.join(items, "item_id").sort_by([("user_id", "ascending"), ("rank", "ascending")]).to_pandas()
 
-    def metrics(self) -> "pd.DataFrame":
+    def metrics(self) -> pd.DataFrame:
         """The published model's rows of the table `metrics`."""
         catalog = Catalog(self.config)
         return catalog.lake.read("metrics", where=field("model_id") == catalog.serving().model_id).to_pandas()
@@ -204,7 +204,7 @@ class Recommender:
         return settings.model_copy(update=changes | {"new_item_slots": min(settings.new_item_slots, k or MAX_K)})
 
     @property
-    def _live(self) -> "LiveModel":
+    def _live(self) -> LiveModel:
         if not self._loaded:
             from ra_ngcf.live import LiveModel
 
@@ -233,7 +233,7 @@ def fit(
 
 def backtest(
     interactions: Any, *, date: date | str, days: int = 30, lake: str | Path | None = None, **settings: Any
-) -> "Backtest":
+) -> Backtest:
     """What `ra-ngcf backtest` does, from the same arguments as `fit`."""
     allocator.limit_spinning()
     from ra_ngcf.experiments import backtest as stage
@@ -277,7 +277,7 @@ def _point(near: Any) -> tuple[float, float]:
     """From two numbers, or from text such as `41.88,-87.63`."""
     try:
         latitude, longitude = map(float, near.split(",") if isinstance(near, str) else near)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(f"near takes a latitude and a longitude, such as 41.88,-87.63, not {near!r}.") from None
     if not (abs(latitude) <= 90 and abs(longitude) <= 180):
         raise UserError(f"{latitude}, {longitude} is not a latitude and a longitude. Are they swapped?")

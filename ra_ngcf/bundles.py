@@ -40,7 +40,7 @@ class SavedHead(Record):
     ranker: Part
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "SavedHead":
+    def of(cls, recipe: Recipe) -> SavedHead:
         def parts(ours: tuple[Any, ...]) -> dict[str, Part]:
             return {each.name: Part(version=each.version, settings=asdict(each)) for each in ours}
 

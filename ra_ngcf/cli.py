@@ -79,7 +79,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return app.command()(guarded)
 
 
-def _load(file: Path, sets: list[str] | None, workers: int | None = None) -> "Config":
+def _load(file: Path, sets: list[str] | None, workers: int | None = None) -> Config:
     from ra_ngcf.config.loading import load
 
     return load(file, [*(sets or []), *([] if workers is None else [f"train.workers={workers}"])])

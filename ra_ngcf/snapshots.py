@@ -42,14 +42,14 @@ class Snapshot:
     pairs: int
 
     @classmethod
-    def of_build(cls, catalog: Catalog, model: Entry[Evaluation]) -> "Snapshot":
+    def of_build(cls, catalog: Catalog, model: Entry[Evaluation]) -> Snapshot:
         build, migrated = catalog.build_of(model), model.folder / MIGRATED
         today, now = migrated if state.exists(migrated, "catalog") else None, dates.end_of(build.facts.last_day)
         fitted = ModelEntries(*catalog.parents(model))
         return cls(model.folder, fitted, today, build.folder, None, build.facts.as_of, now, build.facts.rows.used)
 
     @classmethod
-    def latest(cls, catalog: Catalog, model: Entry[Evaluation]) -> "Snapshot":
+    def latest(cls, catalog: Catalog, model: Entry[Evaluation]) -> Snapshot:
         """Live lists do not go back in time, nor follow a scoring of other items or other visits than the config's."""
         built, run = cls.of_build(catalog, model), last_scoring(catalog, model.model_id, catalog.config)
         if not (run and run.facts.snapshot and state.exists(folder := catalog.lake / run.facts.snapshot, "catalog")):

@@ -92,10 +92,7 @@ def build(settings: dict[str, Any], path: Path) -> Config:
     return validated(Config, {key: value for key, value in settings.items() if value is not None}, path)
 
 
-Model = typing.TypeVar("Model", bound=BaseModel)
-
-
-def validated(model: type[Model], settings: dict[str, Any], path: Path) -> Model:
+def validated[Model: BaseModel](model: type[Model], settings: dict[str, Any], path: Path) -> Model:
     try:
         return model.model_validate(settings, context={"folder": path.absolute().parent})
     except ValidationError as error:

@@ -33,7 +33,7 @@ class ItemFilter(NamedTuple):
         barred: sparse.csr_array,
         allowed: Array | None = None,
         within: tuple[Array, Array, float] | None = None,
-    ) -> "ItemFilter":
+    ) -> ItemFilter:
         """`within` is the users' positions, the items', and the most km between them."""
         users, items = barred.shape
         homes, positions, km = within or (np.full((users, 3), np.nan), np.zeros((0, 3)), 0.0)
@@ -41,14 +41,14 @@ class ItemFilter(NamedTuple):
         offsets, columns = barred.indptr.astype(np.int32), barred.indices.astype(np.int32)
         return cls(offsets, columns, allowed, homes, positions, earth.chord_km(km) ** 2)
 
-    def among(self, users: Array) -> "ItemFilter":
+    def among(self, users: Array) -> ItemFilter:
         barred = self._barred_matrix()[users]
         return self._replace(offsets=barred.indptr, barred=barred.indices, homes=self.homes[users])
 
-    def only(self, allowed: Array) -> "ItemFilter":
+    def only(self, allowed: Array) -> ItemFilter:
         return self._replace(allowed=self.allowed & allowed)
 
-    def without(self, more: sparse.csr_array) -> "ItemFilter":
+    def without(self, more: sparse.csr_array) -> ItemFilter:
         """`more` is [users, items], above 0 where an item is barred too."""
         barred = self._barred_matrix() + more
         barred.sort_indices()

@@ -44,7 +44,7 @@ class VectorIndex:
     best_bias: Array  # [cells]
 
     @classmethod
-    def of(cls, vectors: Array, bias: Array, cells: Array) -> "VectorIndex":
+    def of(cls, vectors: Array, bias: Array, cells: Array) -> VectorIndex:
         members = _members(cells, cells.max() + 1)
         centres = (members @ vectors / members.sum(axis=1)[:, None]).astype(np.float32)
         best_bias = np.maximum.reduceat(bias[members.indices], members.indptr[:-1])

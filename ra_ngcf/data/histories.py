@@ -34,11 +34,11 @@ class Histories:
     def __len__(self) -> int:
         return len(self.table)
 
-    def take(self, rows: Array | slice) -> "Histories":
+    def take(self, rows: Array | slice) -> Histories:
         table = self.table[rows] if isinstance(rows, slice) else self.table.take(rows)
         return replace(self, table=table)
 
-    def joined_by(self, users: pa.Table) -> "Histories":
+    def joined_by(self, users: pa.Table) -> Histories:
         """With more users, who have no visits. Their other columns may be left out."""
         users = users.append_column("size", pa.repeat(pa.scalar(0, pa.int32()), len(users)))
         users = users.append_column("visits", pa.array([[]] * len(users), self.table["visits"].type))

@@ -34,19 +34,17 @@ class ItemCatalog:
     private: Array  # [items] only to the one user who goes there
 
     @classmethod
-    def of(
-        cls, items: pa.Table, region_edges: pa.Table, allowed: Array, private: Array, facets: Facets
-    ) -> "ItemCatalog":
+    def of(cls, items: pa.Table, region_edges: pa.Table, allowed: Array, private: Array, facets: Facets) -> ItemCatalog:
         """From rows of `items` and of `item_region_edges`."""
         ids, names = (items[column].combine_chunks() for column in ("item_id", "name"))
         regions, attributes = region_matrix(region_edges, len(items)), by_group(items["attributes"], items["name"])
         return cls(ids, names, coordinates(items), regions, attributes, _matrices(facets), allowed, private)
 
-    def with_facets(self, ids: pa.Array | pa.ChunkedArray, facets: Facets) -> "ItemCatalog":
+    def with_facets(self, ids: pa.Array | pa.ChunkedArray, facets: Facets) -> ItemCatalog:
         """More of them, which are given for the items of these ids."""
         return self.with_facets_of(replace(self, ids=ids, facets=_matrices(facets)))
 
-    def with_facets_of(self, other: "ItemCatalog") -> "ItemCatalog":
+    def with_facets_of(self, other: ItemCatalog) -> ItemCatalog:
         """Those that it lacks."""
         theirs = ones(np.arange(len(self)), index_in(self.ids, other.ids), (len(self), len(other)))
         lacking = {name: theirs @ matrix for name, matrix in other.facets.items() if name not in self.facets}

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +14,6 @@ from ra_ngcf.core.arrays import Array
 from ra_ngcf.core.sparse import rows_of, thinned
 from ra_ngcf.data.histories import Histories
 from ra_ngcf.data.items import ItemCatalog
-
-Owner = TypeVar("Owner")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class UserBatch:
     def __len__(self) -> int:
         return len(self.histories)
 
-    def take(self, rows: Array) -> "UserBatch":
+    def take(self, rows: Array) -> UserBatch:
         return UserBatch(self.histories.take(rows), self.catalog, self.weighting)
 
     @cached_property
@@ -102,7 +99,7 @@ class UserBatch:
         return thinned(matrix, self.weighting.longest)
 
 
-def once_per_batch(method: Callable[[Owner, UserBatch], Result]) -> Callable[[Owner, UserBatch], Result]:
+def once_per_batch[Owner, Result](method: Callable[[Owner, UserBatch], Result]) -> Callable[[Owner, UserBatch], Result]:
     """For a model's view of the users, which several sources and features ask for."""
 
     @functools.wraps(method)

@@ -24,7 +24,7 @@ MOST_LEAD_LOST = 1 / 3  # a lead moves from week to week, with the season and wi
 class Verdict:
     outcome: Outcome
     reason: str
-    leads: "Leads | None" = None
+    leads: Leads | None = None
 
     @property
     def publishes(self) -> bool:
@@ -40,14 +40,14 @@ class Lead:
     margin: float  # of the model's figure, at 95%
 
     @classmethod
-    def of(cls, rows: list[dict], metric: str) -> "Lead | None":
+    def of(cls, rows: list[dict], metric: str) -> Lead | None:
         """From a model's rows of `metrics`."""
         found = {row["scorer"]: row for row in rows if (row["split"], row["metric"]) == (TEST, metric)}
         if BLEND not in found or found[BLEND]["high"] is None:
             return None
         return cls(found[BLEND]["value"], found[BASELINE]["value"], found[BLEND]["high"] - found[BLEND]["value"])
 
-    def clearly_below(self, other: "Lead") -> bool:
+    def clearly_below(self, other: Lead) -> bool:
         """By more than chance, and by much, both as a difference from the baseline and as a multiple of it."""
         lead, others = self.model - self.baseline, other.model - other.baseline
         kept = 1 - MOST_LEAD_LOST

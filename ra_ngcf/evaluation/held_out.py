@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numba
 import numpy as np
@@ -23,8 +22,6 @@ from ra_ngcf.lake.builds import View
 from ra_ngcf.lake.schemas import FULL, TEST, VALIDATION
 from ra_ngcf.ranker.lists import USERS_A_BATCH, Bundle
 
-Result = TypeVar("Result")
-
 BOTH = "validation and test"
 
 
@@ -38,7 +35,7 @@ class HeldOut:
     revisited: sparse.csr_array  # [users, items] of the rest; empty without times
 
     @classmethod
-    def after(cls, users: Histories, later: Histories) -> "HeldOut":
+    def after(cls, users: Histories, later: Histories) -> HeldOut:
         """From the same users' later histories. Those who liked nothing there are left out."""
         revisited = later.liked.multiply(users.seen).tocsr()
         found = cls(users, Truth.of(later.liked - revisited), users.seen, revisited)
@@ -47,11 +44,11 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, rows: Array | slice) -> "HeldOut":
+    def __getitem__(self, rows: Array | slice) -> HeldOut:
         return HeldOut(self.users.take(rows), self.truth[rows], self.known[rows], self.revisited[rows])
 
     @property
-    def explorers(self) -> "HeldOut":
+    def explorers(self) -> HeldOut:
         """Those who liked something new."""
         return self[np.flatnonzero(self.truth.totals)]
 
@@ -59,7 +56,9 @@ class HeldOut:
     def all_visits(self) -> Truth:
         return Truth.of(self.truth.relevant + self.revisited)
 
-    def each_batch(self, bundle: Bundle, work: Callable[[UserBatch, ItemFilter, "HeldOut"], Result]) -> list[Result]:
+    def each_batch[Result](
+        self, bundle: Bundle, work: Callable[[UserBatch, ItemFilter, HeldOut], Result]
+    ) -> list[Result]:
         """On every core. The filter is for new items."""
 
         def run(start: int) -> Result:

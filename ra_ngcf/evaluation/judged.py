@@ -27,9 +27,7 @@ class Judged:
     lists: dict[str, Array]  # [users, k], by who made them: OURS first, then each baseline's label
 
     @classmethod
-    def of_measured(
-        cls, kind: str, bundle: Bundle, held_out: HeldOut, measured: dict[str, Measured], k: int
-    ) -> "Judged":
+    def of_measured(cls, kind: str, bundle: Bundle, held_out: HeldOut, measured: dict[str, Measured], k: int) -> Judged:
         labels = {BLEND: OURS} | _baselines(bundle, kind)
         lists = {label: measured[name].lists[:, :k] for name, label in labels.items()}
         truth = held_out.truth if kind == NEW else held_out.all_visits

@@ -30,7 +30,7 @@ class Labelled:
     returns: list[Batch]
 
     @classmethod
-    def of(cls, bundle: Bundle, held_out: HeldOut) -> "Labelled":
+    def of(cls, bundle: Bundle, held_out: HeldOut) -> Labelled:
         """A return competes with the new items that the user found among their candidates."""
         has_returns = bool(held_out.revisited.nnz)
 
@@ -46,7 +46,7 @@ class Labelled:
         new_items = [batch[0] for batch in batches] + _among_unvisited(bundle, held_out)
         return cls(new_items, [batch[1] for batch in batches if has_returns])
 
-    def __add__(self, other: "Labelled") -> "Labelled":
+    def __add__(self, other: Labelled) -> Labelled:
         return Labelled(self.new_items + other.new_items, self.returns + other.returns)
 
     def fitted(self, bundle: Bundle, seed: int) -> Bundle:

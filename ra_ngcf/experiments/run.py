@@ -94,7 +94,7 @@ def _similar_locations(view: View) -> pd.DataFrame:
     """For the eight most populous."""
     places = Locations.gathered(view)
     frame, positions = places.to_pandas(), earth.positions(coordinates(places))
-    names = list(map(place_label, frame.location_id, frame["name"]))
+    names = list(map(place_label, frame.location_id, frame["name"], strict=True))
     rows = frame.users.nlargest(8).index.to_numpy()
     others, _ = spectral.most_similar(view.location_items(places["location_id"], "bayesian_average"), rows, 3)
     described = [

@@ -34,7 +34,7 @@ def described(edges: pa.Table, items: pa.Table, shapes: pa.Table | None) -> pa.T
     names = found.locality.where(found.named)
     names[~found.named] = pd.Series(gazetteer.names(points[~found.named]), found.index[~found.named], object)
     if (shared := found.named & found.duplicated(["level", "locality"], keep=False) & found.latitude.notna()).any():
-        names[shared] = list(map(_with_quarter, names[shared], *gazetteer.nearest(points[shared])))
+        names[shared] = list(map(_with_quarter, names[shared], *gazetteer.nearest(points[shared]), strict=True))
 
     geometry = pd.Series(np.where(found.latitude.isna(), None, shapely.to_wkb(shapely.points(points[:, ::-1]))))
     if shapes is not None:

@@ -32,7 +32,7 @@ class Placer:
     notes: dict[str, str] = field(default_factory=dict)  # for the summary
 
     @classmethod
-    def of(cls, spark: SparkSession, inputs: Inputs, settings: Regions, config: Config) -> "Placer":
+    def of(cls, spark: SparkSession, inputs: Inputs, settings: Regions, config: Config) -> Placer:
         _check_zip_regions(settings, inputs.tallies)
         shapes = None
         if settings.polygons:

@@ -71,5 +71,5 @@ def _column(values: pd.Series) -> pa.Array:
     """One of mixed types, as a spreadsheet's ids often are, is text, as it would be in a file."""
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return pa.array(values.astype("string"), from_pandas=True)

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 from urllib.parse import unquote
 
 from pyarrow import fs
@@ -17,8 +16,6 @@ from ra_ngcf.errors import UserError
 from ra_ngcf.ingest import archives
 from ra_ngcf.lake import storage
 from ra_ngcf.lake.folder import Folder
-
-Result = TypeVar("Result")
 
 HIDDEN = re.compile(r"/([._]|~\$)")  # `~$` starts the lock file of an open workbook
 COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
@@ -122,7 +119,7 @@ def copies(location: str, files: list[File]) -> list[File]:
     return [file for file, content in digests if originals.setdefault((content, *likeness(file)), file) != file]
 
 
-def each(work: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
+def each[Result](work: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
     """Many at once on a store, where the time goes in waiting."""
     if not files or storage.is_local(files[0].location):
         return list(map(work, files))

@@ -30,7 +30,7 @@ class Span:
         return self.stop - self.start
 
     @classmethod
-    def whole(cls, file: File) -> "Span":
+    def whole(cls, file: File) -> Span:
         return cls(file, 0, file.size)
 
 

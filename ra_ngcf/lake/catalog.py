@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -15,12 +15,9 @@ from ra_ngcf.lake.folder import Folder
 from ra_ngcf.lake.records import Build, Evaluation, Facts, ItemModels, Publication, Retirement, Training
 from ra_ngcf.lake.schemas import FORMAT_VERSION, SCHEMAS
 
-Kind = TypeVar("Kind", bound=Facts, covariant=True)
-Wanted = TypeVar("Wanted", bound=Facts)
-
 
 @dataclass(frozen=True)
-class Entry(Generic[Kind]):
+class Entry[Kind: Facts]:
     """A row of the catalog. Its JSON is parsed when it is first asked for, as a lake has thousands of rows."""
 
     created_at: datetime
@@ -63,7 +60,7 @@ class Catalog:
             )
         self.entries = [self._entry(row) for row in rows]
 
-    def add(
+    def add[Wanted: Facts](
         self, facts: Wanted, folder: Folder, build_id: str = "", model_id: str = "", config: Config | None = None
     ) -> Entry[Wanted]:
         """`config` is what the folder was made under, where that is not the catalog's own."""
@@ -81,11 +78,13 @@ class Catalog:
         self.entries.append(self._entry(row))
         return self.entries[-1]
 
-    def history(self, kind: type[Wanted]) -> list[Entry[Wanted]]:
+    def history[Wanted: Facts](self, kind: type[Wanted]) -> list[Entry[Wanted]]:
         """Retired or not."""
         return [entry for entry in self.entries if entry.kind == kind.kind]
 
-    def all(self, kind: type[Wanted], build_id: str | None = None, model_id: str | None = None) -> list[Entry[Wanted]]:
+    def all[Wanted: Facts](
+        self, kind: type[Wanted], build_id: str | None = None, model_id: str | None = None
+    ) -> list[Entry[Wanted]]:
         """Those that clean-up has not retired."""
         retired = {entry.path for entry in self.history(Retirement)}
         return [
@@ -94,7 +93,9 @@ class Catalog:
             if entry.owner not in retired and build_id in (None, entry.build_id) and model_id in (None, entry.model_id)
         ]
 
-    def latest(self, kind: type[Wanted], build_id: str | None = None, model_id: str | None = None) -> Entry[Wanted]:
+    def latest[Wanted: Facts](
+        self, kind: type[Wanted], build_id: str | None = None, model_id: str | None = None
+    ) -> Entry[Wanted]:
         if found := self.all(kind, build_id, model_id):
             return found[-1]
         named = f" for {model_id or build_id}" if model_id or build_id else ""
@@ -116,7 +117,7 @@ class Catalog:
             return published
         raise UserError(f"{self.lake} has no published model. `ra-ngcf evaluate`, the fourth stage, publishes one.")
 
-    def at(self, kind: type[Wanted], path: str) -> Entry[Wanted]:
+    def at[Wanted: Facts](self, kind: type[Wanted], path: str) -> Entry[Wanted]:
         """The entry that completed a folder, retired or not: a job that began before then may still name it."""
         return next(entry for entry in self.history(kind) if entry.path == path)
 

@@ -36,7 +36,7 @@ def new_id() -> str:
 class Folder:
     location: str
 
-    def __truediv__(self, name: str) -> "Folder":
+    def __truediv__(self, name: str) -> Folder:
         return Folder(f"{self.location}/{name}".rstrip("/"))
 
     def __str__(self) -> str:
@@ -58,7 +58,7 @@ class Folder:
                 system.delete_dir(path)
 
     @contextlib.contextmanager
-    def attempt(self) -> Iterator["Folder"]:
+    def attempt(self) -> Iterator[Folder]:
         """Write here; a failure takes the folder away again. After a kill, clean-up does."""
         try:
             yield self
@@ -105,7 +105,7 @@ class Folder:
             # With no draft, as S3 moves no file above 5 GB. Nothing reads these before their attempt is complete.
             fs.copy_files(f"{folder}/arrays", path, fs.LocalFileSystem(), system)
 
-    def on_this_host(self, cache: Path) -> "Folder":
+    def on_this_host(self, cache: Path) -> Folder:
         """Itself where it is on a disk. Or else its files, which must not change, as first fetched into the cache."""
         if storage.is_local(self.location):
             return self

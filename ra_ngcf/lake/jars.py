@@ -1,6 +1,7 @@
 """Puts the JARs that the Python packages leave out beside Spark's own. `python -m ra_ngcf.lake.jars` is set-up."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,11 @@ S3 = (
     "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.2.1",
     "org.wildfly.openssl:wildfly-openssl:2.1.4.Final",
 )
+# Sedona has no build for a Spark after 4.1, which is made for Java 17 and 21. On a later Java, its own Hadoop
+# opens no file, and its Arrow gets no memory without these options.
+HADOOP = ("org.apache.hadoop:hadoop-client-api:3.4.3", "org.apache.hadoop:hadoop-client-runtime:3.4.3")
+JAVA_OPTIONS = "--sun-misc-unsafe-memory-access=allow --enable-native-access=ALL-UNNAMED"
+SPARKS_JAVA = 21
 LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 
 
@@ -50,12 +56,31 @@ def files(artifacts: tuple[str, ...]) -> dict[str, Path]:
 def ensure(artifacts: tuple[str, ...]) -> list[Path]:
     """The artifacts' files in Spark's `jars` folder. Those not there yet are fetched by Spark's own Ivy."""
     if not java():
-        raise UserError("Spark needs Java 17 or later: apt install openjdk-17-jre-headless, or brew install openjdk@17")
-    if missing := {artifact: file for artifact, file in files(artifacts).items() if not file.exists()}:
+        raise UserError("Spark needs Java: apt install openjdk-25-jre-headless, or brew install openjdk@25")
+    older = list(Path(_find_spark_home(), "jars").glob("hadoop-client-*-3.4.[012].jar"))
+    is_unfit = older and _java_version() > SPARKS_JAVA
+    wanted = files(artifacts + HADOOP if is_unfit else artifacts)
+    if missing := {artifact: file for artifact, file in wanted.items() if not file.exists()}:
         folder = next(iter(missing.values())).parent
         print(f"Fetching {len(missing)} JARs into {folder} (once)", file=sys.stderr)
         fetch(list(missing), folder)
+    if is_unfit:
+        with (_conf() / "java-opts").open("a") as options:  # for every JVM that this Spark starts
+            options.write(f"\n-XX:+IgnoreUnrecognizedVMOptions {JAVA_OPTIONS}\n")
+        for file in older:
+            file.unlink(missing_ok=True)
     return list(files(artifacts).values())
+
+
+def _java_version() -> int:
+    """It prints a line such as `openjdk 25.0.3 2026-04-21`."""
+    said = subprocess.run([str(java()), "--version"], capture_output=True, text=True).stdout
+    return int(found[0]) if (found := re.search(r"\d+", said)) else 0
+
+
+def _conf() -> Path:
+    (folder := Path(_find_spark_home(), "conf")).mkdir(exist_ok=True)
+    return folder
 
 
 def fetch(artifacts: list[str], folder: Path) -> None:
@@ -87,10 +112,8 @@ def fetch(artifacts: list[str], folder: Path) -> None:
 
 def _configure_spark_submit() -> None:
     """What the JVM needs before Python starts, for this environment's own `spark-submit`."""
-    conf = Path(_find_spark_home(), "conf")
-    conf.mkdir(exist_ok=True)
-    shutil.copy(LOG_SETTINGS, conf)
-    if not (defaults := conf / "spark-defaults.conf").exists():
+    shutil.copy(LOG_SETTINGS, _conf())
+    if not (defaults := _conf() / "spark-defaults.conf").exists():
         defaults.write_text(f"spark.driver.memory {default_heap()}\n")
 
 

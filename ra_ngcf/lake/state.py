@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,6 @@ from scipy import sparse
 from ra_ngcf.core.arrays import Array
 from ra_ngcf.lake.folder import Folder
 
-State = TypeVar("State")
 MATRIX_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -19,7 +18,7 @@ def save(folder: Folder, name: str, state: Any) -> None:
     save_values(folder, name, {field.name: getattr(state, field.name) for field in fields(state)})
 
 
-def load(folder: Folder, name: str, kind: type[State], mapped: bool = False) -> State:
+def load[State](folder: Folder, name: str, kind: type[State], mapped: bool = False) -> State:
     return kind(**load_values(folder, name, mapped))
 
 

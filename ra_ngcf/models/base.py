@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +31,7 @@ class Largest:
 
     values: Array
 
-    def __add__(self, other: "Largest") -> "Largest":
+    def __add__(self, other: Largest) -> Largest:
         return Largest(np.fmax(self.values, other.values))
 
 
@@ -158,16 +158,13 @@ class Model:
         return state.load(folder, cls.name, cls, mapped)
 
 
-Wanted = TypeVar("Wanted", bound=Model)
-
-
 class Models:
     """Fitted models, found by their class: `models[ItemKnn]`."""
 
     def __init__(self, fitted: Iterable[Model]) -> None:
         self._by_class = {type(model): model for model in fitted}
 
-    def __getitem__(self, kind: type[Wanted]) -> Wanted:
+    def __getitem__[Wanted: Model](self, kind: type[Wanted]) -> Wanted:
         return cast(Wanted, self._by_class[kind])
 
     def __contains__(self, kind: type[Model]) -> bool:

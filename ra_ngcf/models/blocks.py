@@ -130,13 +130,13 @@ class Rows:
     matrix: sparse.csr_array
 
     @classmethod
-    def stacked(cls, parts: list["Rows"], width: int) -> "Rows":
+    def stacked(cls, parts: list[Rows], width: int) -> Rows:
         parts = parts or [cls(np.zeros(0, np.int64), sparse.csr_array((0, width), dtype=np.float32))]
         matrix = sparse.vstack([rows.matrix for rows in parts], format="csr")
         return cls(np.concatenate([rows.keys for rows in parts]), matrix)
 
     @classmethod
-    def joined(cls, parts: list[Callable[[], "Rows"]], width: int, height: int | None = None) -> "Rows":
+    def joined(cls, parts: list[Callable[[], Rows]], width: int, height: int | None = None) -> Rows:
         """By key; with a `height`, keys are the rows' own numbers. `parts` are functions, called one at a time."""
         keys = np.arange(height) if height is not None else np.unique(np.concatenate([part().keys for part in parts]))
         sizes = np.zeros(len(keys), np.int32)

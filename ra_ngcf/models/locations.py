@@ -38,7 +38,7 @@ class Locations:
         return pa.table(columns, ["location_id", "name", "latitude", "longitude", "users"])
 
     @classmethod
-    def read(cls, folder: Folder, view: str) -> "Locations":
+    def read(cls, folder: Folder, view: str) -> Locations:
         return cls(folder.read("location_clusters", where=field("view") == view).sort_by("location_id"))
 
     @property

@@ -24,7 +24,9 @@ def predicted(data: TrainingData, executors: Executors, pairs: pa.Table, pairs_a
     ranges = range(data.ranges)
 
     def total(work: Callable[[sparse.csr_array, Array], tuple]) -> tuple:
-        return executors.reduce(partial(_of_range, work, data), ranges, lambda a, b: tuple(map(operator.add, a, b)))
+        return executors.reduce(
+            partial(_of_range, work, data), ranges, lambda a, b: tuple(map(operator.add, a, b, strict=True))
+        )
 
     model = ratings.PREDICTORS[data.config.neighbors.predictor].fit(total, data.partitioning)
     (blocks,) = executors.map(partial(blocks_of, pairs_a_task=pairs_a_task), [data])

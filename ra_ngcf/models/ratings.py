@@ -42,7 +42,7 @@ class Residuals:
     item_bias: Array  # the last is for −1
 
     @classmethod
-    def fit(cls, total: Total, _: Partitioning) -> "Residuals":
+    def fit(cls, total: Total, _: Partitioning) -> Residuals:
         def first(ratings: sparse.csr_array, _: Array) -> tuple:
             ends = [ratings.data.min(), ratings.data.max()] if ratings.nnz else []
             return _by_item(ratings, None), _by_item(ratings, ratings.data), ends
@@ -84,7 +84,7 @@ class AsInPaper:
     users: Array  # [partitions + 1] who have rated anything
 
     @classmethod
-    def fit(cls, total: Total, partitioning: Partitioning) -> "AsInPaper":
+    def fit(cls, total: Total, partitioning: Partitioning) -> AsInPaper:
         return cls(partitioning, *total(partial(_by_partition, partitioning)))
 
     def predict(self, ratings: sparse.csr_array, partitions: Array, users: Array, items: Array) -> Predictions:

@@ -44,7 +44,9 @@ class RecentItemKnn(Model):
         items, found = block.items, {}
         itself = ItemFilter.of(ones(np.arange(len(items)), items, (len(items), data.item_count)))
         for measure, matrices in _occasions(block.likes, block.outings).items():
-            sources, targets = map(_normalised, matrices, (data.totals[f"{measure}_{side}"] for side in SIDES))
+            sources, targets = map(
+                _normalised, matrices, (data.totals[f"{measure}_{side}"] for side in SIDES), strict=True
+            )
             best = best_of_product(sources[:, items].T.tocsr(), targets, itself, min(KEPT, data.config.neighbors.top))
             found[measure] = Rows(items, from_lists(*best, data.item_count))
         return found

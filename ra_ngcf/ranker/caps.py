@@ -22,7 +22,7 @@ class Caps:
     is_default: Array  # [values]: it counts only unvisited items, and gives way where a list could not be filled
 
     @classmethod
-    def of(cls, catalog: ItemCatalog, settings: Scoring) -> "Caps":
+    def of(cls, catalog: ItemCatalog, settings: Scoring) -> Caps:
         caps = [(catalog.values(column), most, False) for column, most in settings.max_per.items() if most]
         if "name" not in settings.max_per:
             caps.append((catalog.values("name"), UNVISITED_OF_A_NAME, True))

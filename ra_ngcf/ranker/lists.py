@@ -76,11 +76,11 @@ class Bundle:
     liked_from: float | None  # the lowest rating that is a positive
     _caps: dict[Any, Caps] = field(default_factory=dict, init=False, repr=False)
 
-    def for_catalog(self, catalog: ItemCatalog) -> "Bundle":
+    def for_catalog(self, catalog: ItemCatalog) -> Bundle:
         """With the items as they are today."""
         return replace(self, catalog=catalog, models=Models(model.for_catalog(catalog) for model in self.models))
 
-    def with_rankers(self, new_items: Ranker, returns: Ranker) -> "Bundle":
+    def with_rankers(self, new_items: Ranker, returns: Ranker) -> Bundle:
         return replace(
             self, new_items=Head(self.new_items.recipe, new_items), returns=Head(self.returns.recipe, returns)
         )

@@ -32,7 +32,7 @@ class Surroundings:
     nearest: Array  # those that the filter allows, nearest first
 
     @classmethod
-    def of(cls, user: UserBatch, item_filter: ItemFilter, k: int) -> "Surroundings":
+    def of(cls, user: UserBatch, item_filter: ItemFilter, k: int) -> Surroundings:
         offsets = user.catalog.finite_positions - user.homes[0].astype(np.float32)
         km = np.where(user.catalog.located, np.sqrt(np.einsum("ij,ij->i", offsets, offsets)), np.inf)
         passes = item_filter.allowed & (km * km <= (item_filter.squared_chord or np.inf))

@@ -28,7 +28,7 @@ class Ranker:
     cold_start: Array  # the weights for users with no visit
 
     @classmethod
-    def prior(cls, features: Sequence[str], weights: Mapping[str, float] = PRIOR) -> "Ranker":
+    def prior(cls, features: Sequence[str], weights: Mapping[str, float] = PRIOR) -> Ranker:
         def by_position(named: Mapping[str, float]) -> Array:
             return np.array([named.get(name, 0) for name in features], np.float32)
 

@@ -15,7 +15,7 @@ class Ranking:
     scores: Array  # −inf for padding
     is_return: Array
 
-    def __getitem__(self, users: Array) -> "Ranking":
+    def __getitem__(self, users: Array) -> Ranking:
         return Ranking(self.items[users], self.scores[users], self.is_return[users])
 
     def order(self) -> Array:
@@ -26,7 +26,7 @@ class Ranking:
         """[users, k] of items, padded with −1 where the filters leave fewer."""
         return self.at(self.order()[:, :k]).items
 
-    def at(self, places: Array) -> "Ranking":
+    def at(self, places: Array) -> Ranking:
         """Some of each user's candidates; −1 is none."""
         rows, chosen = np.arange(len(places))[:, None], places >= 0
         items, scores = (
@@ -35,10 +35,10 @@ class Ranking:
         )
         return Ranking(items, scores, chosen & self.is_return[rows, places])
 
-    def beside(self, other: "Ranking") -> "Ranking":
+    def beside(self, other: Ranking) -> Ranking:
         return Ranking(*(np.hstack([getattr(self, name), getattr(other, name)]) for name in vars(self)))
 
-    def followed_by(self, users: Array, more: "Ranking") -> "Ranking":
+    def followed_by(self, users: Array, more: Ranking) -> Ranking:
         """With more candidates for some of the users, scored below all that they had."""
         worst = np.min(self.scores[users], axis=1, where=self.items[users] >= 0, initial=np.finfo(np.float32).max)
         best = np.max(more.scores, axis=1, where=more.items >= 0, initial=np.finfo(np.float32).min)

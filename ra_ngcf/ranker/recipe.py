@@ -62,4 +62,4 @@ def _union(found: Sequence[Array]) -> Array:
     items = np.sort(np.concatenate([*found, np.full((len(found[0]), 1), -1, np.int32)], axis=1), axis=1)
     items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
     items.sort(axis=1)
-    return np.ascontiguousarray(items[:, -max(1, (items >= 0).sum(axis=1).max()) :])
+    return np.ascontiguousarray(items[:, -max(1, int((items >= 0).sum(axis=1).max())) :])

@@ -1,7 +1,6 @@
 """Work on a Spark session: writing a table, and Arrow functions over rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -10,8 +9,6 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from ra_ngcf.lake.folder import Folder
-
-Task = TypeVar("Task")
 
 
 def write(rows: DataFrame, folder: Folder, table: str) -> None:
@@ -25,7 +22,7 @@ def write(rows: DataFrame, folder: Folder, table: str) -> None:
     folder.commit_parts(table, len(rows.mapInArrow(save, "files long").collect()))
 
 
-def fan_out(
+def fan_out[Task](
     spark: SparkSession, work: Callable[[Task], Iterator[pa.Table]], tasks: Sequence[Task], schema: pa.Schema
 ) -> DataFrame:
     """The rows that `work` yields, with one Spark task for each of `tasks`."""

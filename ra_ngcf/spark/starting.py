@@ -30,6 +30,7 @@ SMALL_BYTES = 2**25  # of interactions, unpacked. Below it, compiling queries we
 PACKED_SIZE = 8  # of Parquet or a compressed file as text, roughly
 COLLECTOR = "-XX:+UseG1GC"  # which can shrink its heap
 OFTEN_NAMED = ("org.apache.spark.sql.functions", "PythonUtils")
+NOTICES = ("incubator modules", "sun.security.action not in")  # which every start gives, and no flag turns off
 LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 # Results depend on these, so they win over the cluster's own settings.
 AT_START = {
@@ -119,7 +120,7 @@ def start(config: Config) -> SparkSession:
 
 
 def _start_jvm(config: Config) -> None:
-    options = f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()}"
+    options = f"-Dlog4j2.configurationFile={jars.LOG_SETTINGS.as_uri()} {jars.JAVA_OPTIONS}"
     if _is_small(config.interactions.path):
         options += " -XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:MetaspaceSize=256m"
     else:
@@ -146,10 +147,10 @@ def _is_small(location: str) -> bool:
 
 
 def _relay_errors(pipe: int) -> None:
-    """All that the JVM prints, but for the notice that every start gives and no flag turns off."""
+    """All that the JVM prints, but for its notices."""
     with os.fdopen(pipe, errors="replace") as lines:
         for line in lines:
-            if "incubator modules" not in line:
+            if not any(notice in line for notice in NOTICES):
                 os.write(2, line.encode())
 
 

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from pyarrow.dataset import field
@@ -13,8 +13,6 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from ra_ngcf.core.arrays import index_in
-
-Side = TypeVar("Side")
 
 ROWS_A_TASK = 250_000
 VISIT_COLUMNS = ["user_id", "item_id", "split", "count", "strength", "rating", "timestamp", "file"]
@@ -35,7 +33,7 @@ def user_key() -> Column:
     return F.shiftrightunsigned(F.xxhash64("user_id"), 1).alias("user_key")
 
 
-def by_user(
+def by_user[Side](
     visits: DataFrame, listed: DataFrame | None, size: int, item_side: Side, work: Callable[[UserRange, Side], Any]
 ) -> list[Any]:
     """What `work` returns for each range, through JSON. `size` is about how many rows there are."""

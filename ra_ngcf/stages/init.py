@@ -34,7 +34,7 @@ class Proposal:
     columns: dict[str, list[str]]  # ours → those that could be it; none for one that is to be ignored
 
     @classmethod
-    def of(cls, role: str, path: str) -> "Proposal":
+    def of(cls, role: str, path: str) -> Proposal:
         source = ROLES[role](path=path)
         sample = propose.sample(source)
         return cls(source, sample, propose.proposals(source, sample))

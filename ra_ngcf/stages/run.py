@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from typing import TypeVar
 
 from ra_ngcf.config.settings import Config
 from ra_ngcf.core import console
@@ -17,8 +16,6 @@ from ra_ngcf.stages.build_graph import build_graph
 from ra_ngcf.stages.models import fit_both, make_room
 from ra_ngcf.stages.score import score
 
-Result = TypeVar("Result")
-
 
 def run(config: Config, day: date | None = None) -> None:
     """Each stage is pinned to what the one before it made, so runs that overlap do not mix."""
@@ -28,7 +25,7 @@ def run(config: Config, day: date | None = None) -> None:
     tracking.check(config)
     seconds: dict[str, float] = {}
 
-    def timed(name: str, stage: Callable[[], Result]) -> Result:
+    def timed[Result](name: str, stage: Callable[[], Result]) -> Result:
         start = time.monotonic()
         result = stage()
         seconds[name] = time.monotonic() - start

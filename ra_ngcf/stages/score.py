@@ -113,11 +113,11 @@ class _Written:
     def rows(self) -> int:
         return self.rows_by_source.total()
 
-    def __add__(self, other: "_Written") -> "_Written":
+    def __add__(self, other: _Written) -> _Written:
         return _Written(self.users + other.users, self.rows_by_source + other.rows_by_source)
 
     @classmethod
-    def of(cls, rows: pa.Table) -> "_Written":
+    def of(cls, rows: pa.Table) -> _Written:
         sources = {each["values"]: each["counts"] for each in rows["source"].value_counts().to_pylist()}
         return cls(int(np.sum(rows["rank"].to_numpy() == 1)), Counter(sources))
 

@@ -20,7 +20,7 @@ def status(config: Config | None) -> None:
         "Set-up",
         {package: _version(package) for package in PACKAGES}
         | {
-            "java": jars.java() or "missing: Spark needs Java 17 or later",
+            "java": jars.java() or "missing: Spark needs it",
             "JARs": f"{len(missing)} will be fetched on first use" if missing else "all present",
             "GPU": _gpus() if has_nvidia_driver() else "none",
         },

@@ -43,11 +43,9 @@ def bare_hosts(tmp_path):
 
 def test_on_a_standalone_cluster_that_loses_an_executor_in_each_stage(copy, published, bare_hosts, tmp_path):
     shutil.rmtree(copy.folder / "lake")
-    python, env = bare_hosts
+    (python, env), options = bare_hosts, f"{QUICK_JVM} {jars.JAVA_OPTIONS}"
     with server([ROOT / "infra" / "standalone.sh"], env, tmp_path) as (cluster, port):
-        spark = (
-            f"spark={{master: 'spark://127.0.0.1:{port}', conf: {{spark.executor.extraJavaOptions: '{QUICK_JVM}'}}}}"
-        )
+        spark = f"spark={{master: 'spark://127.0.0.1:{port}', conf: {{spark.executor.extraJavaOptions: '{options}'}}}}"
         job = copy.start("ra-ngcf", "run", "--date", FIRST, "--set", spark, env={"PYSPARK_PYTHON": str(python)})
         for written in (
             "builds/*/histories/*.parquet",

@@ -30,7 +30,7 @@ class Map:
     items: Array  # coordinates
 
     @classmethod
-    def around(cls, points: Array, items: Array) -> "Map":
+    def around(cls, points: Array, items: Array) -> Map:
         middle = (points.min(axis=0) + points.max(axis=0)) / 2
         north, east = np.ptp(points, axis=0) * KM_A_DEGREE * (1, np.cos(np.radians(middle[0])))
         return cls(middle, 1.25 * max(max(east, LEAST_KM) / WIDTH, north / MAP_HEIGHT), items)
@@ -87,7 +87,7 @@ class Chart:
     y_labels: list[Label]
 
     @classmethod
-    def of(cls, xs: Array, ys: Array) -> "Chart":
+    def of(cls, xs: Array, ys: Array) -> Chart:
         low, high = min(0, ys.min()), max(ys.max(), 1e-9)
         across = LEFT + (xs - xs.min()) / max(np.ptp(xs), 1e-9) * (WIDTH - LEFT - MARGIN)
         down = MARGIN + (high - ys) / (high - low) * (CHART_HEIGHT - BOTTOM - MARGIN)

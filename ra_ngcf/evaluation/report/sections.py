@@ -134,7 +134,7 @@ def influences(bundle: Bundle, users: UserBatch, settings: Scoring) -> list[tupl
 def similar_places(locations: LocationClusters) -> list[tuple[str, int, list[tuple[str, float]]]]:
     """For the most populous locations: their name, their users, and the three most like them with the km to each."""
     positions, rows = earth.positions(locations.coordinates), []
-    labels = list(map(place_label, locations.ids.to_pylist(), locations.names.to_pylist()))
+    labels = list(map(place_label, locations.ids.to_pylist(), locations.names.to_pylist(), strict=True))
     for own in np.argsort(-locations.clusters[:, 1], kind="stable")[:ITEMS_SHOWN]:
         alike = locations.similar[[own]]
         others = [other for other in alike.indices[np.argsort(-alike.data)] if labels[other] != labels[own]]
