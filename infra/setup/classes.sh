@@ -7,7 +7,7 @@ home=$("$python" -c 'import pyspark; print(pyspark.__path__[0])')
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# The JVM archives nothing that follows a folder on the class path, and Spark puts conf/ first.
+# An archive fits a class path that starts with its own. So these JARs come first, before conf/ and any that are added later.
 jars=$(printf '%s:' "$home"/jars/*.jar)
 { grep -v '^spark.driver.extraClassPath ' "$home/conf/spark-defaults.conf"; echo "spark.driver.extraClassPath ${jars%:}"; } >"$work/defaults"
 mv "$work/defaults" "$home/conf/spark-defaults.conf"
@@ -21,7 +21,7 @@ cat "$work/env" >"$env"
 "$python" -c 'import pathlib, sys; from ra_ngcf.data.generate import generate; generate(pathlib.Path(sys.argv[1]), 5000)' "$work"
 echo '{lake: lake, interactions: {path: visits.csv}, items: {path: shops.csv}}' >"$work/config.yaml"
 PYSPARK_PYTHON=$python SPARK_HOME=$home SPARK_CONF_DIR=$home/conf "$home/bin/spark-submit" --master 'local[*]' \
-    --driver-java-options "-XX:TieredStopAtLevel=1 -Xlog:disable -XX:ArchiveClassesAtExit=$work/classes.jsa" \
+    --driver-java-options "-cp '${jars%:}' -XX:TieredStopAtLevel=1 -Xlog:disable -XX:ArchiveClassesAtExit=$work/classes.jsa" \
     "$(dirname "$0")/../../jobs/build_graph.py" --config "$work/config.yaml" >"$work/log" 2>&1 || { cat "$work/log"; exit 1; }
 
 mv -f "$work/classes.jsa" "$home/conf/"

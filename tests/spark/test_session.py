@@ -98,3 +98,10 @@ def test_the_stores_endpoint_reaches_executors_under_its_own_name(monkeypatch):
     options = storage.executor_options(["s3a://bucket/lake"])
     assert options["spark.executorEnv.AWS_ENDPOINT_URL_S3"] == "http://127.0.0.1:9"
     assert "spark.executorEnv.AWS_ENDPOINT_URL" not in options
+
+
+def test_spark_starts_from_the_archive_that_set_up_made():
+    """The JVM ignores one that does not fit, in silence. S3's JARs have been added since."""
+    env = {**ACTIVATED, "SPARK_SUBMIT_OPTS": "-Xlog:class+load"}
+    loaded = subprocess.run(["spark-submit", "--version"], env=env, capture_output=True, text=True).stdout
+    assert "org.apache.spark.deploy.SparkSubmit source: shared objects file" in loaded
