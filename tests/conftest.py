@@ -2,6 +2,10 @@ import os
 import shutil
 from pathlib import Path
 
+# The test processes share the cores, so threads would wait on each other. BLAS reads this as NumPy loads.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 import pytest
 from hypothesis import settings
 
@@ -11,8 +15,6 @@ from tests.projects import FIRST, QUICK_JVM, Project
 allocator.limit_spinning()  # as the commands do
 allocator.collect_seldom()
 os.environ["SPARK_SUBMIT_OPTS"] = QUICK_JVM
-if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores, so threads would wait on each other
-    os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 

@@ -90,7 +90,7 @@ def test_a_spark_frame_and_a_table_stay_in_spark_and_leave_the_session_as_it_was
     assert_lists_of_run(model, published)
     assert not (tmp_path / "inputs").exists()
     assert visits.storageLevel.useMemory
-    assert [table.name for table in spark.catalog.listTables("global_temp")] == ["shops"]
+    assert [table.tableName for table in spark.sql("show tables in global_temp").collect()] == ["shops"]
     settings = {
         "lake": tmp_path,
         "interactions": {"table": "gone"},

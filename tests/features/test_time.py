@@ -41,7 +41,7 @@ def shop(tmp_path_factory, spark):
                 else random.choice(ITEMS, p=weights / weights.sum())
             )
             staples += [bought] if bought % 3 == 0 else []
-            rows.append((f"u{user}", bought, (pd.Timestamp(START) + pd.Timedelta(days=day)).floor("s")))
+            rows.append((f"u{user}", bought, (pd.Timestamp(START) + timedelta(days=day)).floor("s")))
     project.write("visits.csv", [("user_id", "item_id", "timestamp"), *rows])
     project.write(
         "items.csv", [("item_id", "category"), *((n, f"Shop > Kind {n % KINDS}") for n in [*item, *range(800, 840)])]

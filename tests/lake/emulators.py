@@ -93,7 +93,7 @@ def on_azure(folder, monkeypatch):
 @contextlib.contextmanager
 def on_hdfs(folder, monkeypatch):
     """Hadoop's own name node and data node, in one JVM."""
-    jars = f"{installed('hadoop-client-minicluster-3.4.2.jar')}:{Path(pyspark.__file__).parent}/jars/*"
+    jars = f"{installed('hadoop-client-minicluster-3.4.3.jar')}:{Path(pyspark.__file__).parent}/jars/*"
     command = ["java", *QUICK_JVM.split(), "-cp", jars, Path(__file__).with_name("Hdfs.java"), folder, str(free_port())]
     with server(command, os.environ, folder) as (_, _):
         use(monkeypatch, "HADOOP_", {})

@@ -3,7 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -184,7 +184,7 @@ def test_an_empty_list_fails_alone_and_lists_are_cleaned_up(own_town):
     result = own_town.command("score", "--date", third, "--set", "lists.coffee.eligible=kind = 'Zoo'")
     assert (result.exit_code, "lists/coffee" in result.stderr) == (1, True), result.stderr
     assert rows_of(own_town, "coffee", third).empty
-    clean_up(Catalog(own_town.config("keep.days=1")), pd.Timestamp.now("UTC") + pd.Timedelta(days=3))
+    clean_up(Catalog(own_town.config("keep.days=1")), pd.Timestamp.now("UTC") + timedelta(days=3))
     kept = {name: set(own_town.table(f"lists/{name}", own_town.catalog.lake).run_date) for name in LISTS}
     assert (kept["coffee"], kept["varied"], kept["email"]) == ({SECOND}, {third}, {FIRST, SECOND, third})
     assert len(list(own_town.folder.glob("lake/scorings/*"))) == 1

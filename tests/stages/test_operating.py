@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from datetime import date
+from datetime import date, timedelta
 
 import pandas as pd
 import psutil
@@ -77,7 +77,7 @@ def test_a_stored_date_far_ahead_is_not_the_latest_and_pushes_out_no_real_one(co
     run = copy.catalog.latest(ScoringRun)
     copy.catalog.add(run.facts.model_copy(update={"run_date": date(2072, 1, 4)}), run.folder)
     assert Recommender(copy.file).latest("user-1")[0].run_date == FIRST
-    clean_up(type(copy.catalog)(copy.config("keep.days=1")), pd.Timestamp.now("UTC") + pd.Timedelta(days=3))
+    clean_up(type(copy.catalog)(copy.config("keep.days=1")), pd.Timestamp.now("UTC") + timedelta(days=3))
     assert set(copy.table("recommendations").run_date) == {FIRST}
 
 
