@@ -1,5 +1,6 @@
 """The two matrix products that training spends its time in, each by the fastest kernel for the device."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,8 @@ def _kernel(matrix: sparse.csr_array, like: Tensor) -> Callable[[Tensor], Tensor
     values = torch.from_numpy(matrix.data).to(like)
     if like.is_cuda:
         # cuSPARSE balances long rows over the card; embedding_bag would give an item's 2 million users to one warp.
-        csr = torch.sparse_csr_tensor(offsets, columns, values.float(), matrix.shape, check_invariants=False)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that torch calls this layout beta
+            csr = torch.sparse_csr_tensor(offsets, columns, values.float(), matrix.shape, check_invariants=False)
         return lambda dense: (csr @ dense.float()).to(dense.dtype)
     return lambda dense: functional.embedding_bag(
         columns, dense.contiguous(), offsets, mode="sum", per_sample_weights=values, include_last_offset=True
