@@ -1,5 +1,8 @@
 """Building and reshaping CSR matrices."""
 
+import copy
+import functools
+
 import numpy as np
 from scipy import sparse
 
@@ -17,6 +20,19 @@ def parts(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
     return offsets, columns.view(np.uint32), matrix.data.astype(np.float32, copy=False)
 
 
+def of_parts(offsets: Array, columns: Array, values: Array, width: int) -> sparse.csr_array:
+    """With no copy, and without SciPy's checks, which would take a seventh of a live call."""
+    matrix = copy.copy(_empty(len(offsets) - 1, width))
+    matrix.indptr, matrix.indices = offsets.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    matrix.data = values
+    return matrix
+
+
+@functools.lru_cache(maxsize=16)
+def _empty(rows: int, width: int) -> sparse.csr_array:
+    return sparse.csr_array((rows, width))
+
+
 def ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
     """A matrix of ones at the given places, leaving out those at −1."""
     inside = (rows >= 0) & (columns >= 0)
@@ -29,8 +45,8 @@ def only(matrix: sparse.csr_array, kept: Array, columns: Array | None = None, wi
     if columns is None and kept.all():
         return matrix
     columns, width = (matrix.indices, matrix.shape[1]) if columns is None else (columns, width)
-    offsets = np.concatenate([[0], kept.cumsum()])[matrix.indptr].astype(np.int32)
-    return sparse.csr_array((matrix.data[kept], columns[kept], offsets), (matrix.shape[0], width))
+    offsets = np.concatenate([[0], kept.cumsum()])[matrix.indptr]
+    return of_parts(offsets, columns[kept], matrix.data[kept], width)
 
 
 def thinned(matrix: sparse.csr_array, limit: int) -> sparse.csr_array:
@@ -39,15 +55,15 @@ def thinned(matrix: sparse.csr_array, limit: int) -> sparse.csr_array:
         return matrix
     rows = rows_of(matrix.indptr)
     kept = (np.arange(matrix.nnz) - matrix.indptr[rows]) * limit % sizes[rows] < limit
-    offsets = np.concatenate([[0], np.minimum(sizes, limit).cumsum()]).astype(np.int32)
-    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], offsets), matrix.shape)
+    offsets = np.concatenate([[0], np.minimum(sizes, limit).cumsum()])
+    return of_parts(offsets, matrix.indices[kept], matrix.data[kept], matrix.shape[1])
 
 
 def from_lists(columns: Array, values: Array, width: int) -> sparse.csr_array:
     """Rows of columns, padded with −1, and their values, as a matrix."""
     present = columns >= 0
-    offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
-    return sparse.csr_array((values[present].astype(np.float32), columns[present], offsets), (len(columns), width))
+    offsets = np.concatenate([[0], present.sum(axis=1).cumsum()])
+    return of_parts(offsets, columns[present], values[present].astype(np.float32), width)
 
 
 def long_form(rows: Array, columns: Array, values: Array) -> tuple[Array, Array, Array, Array]:
@@ -66,4 +82,4 @@ def row_shares(matrix: sparse.csr_array) -> sparse.csr_array:
     """Each row divided by its sum."""
     rows = rows_of(matrix.indptr)
     sums = np.maximum(np.bincount(rows, matrix.data), 1e-9)[rows]
-    return sparse.csr_array(((matrix.data / sums).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+    return of_parts(matrix.indptr, matrix.indices, (matrix.data / sums).astype(np.float32), matrix.shape[1])

@@ -9,6 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from ra_ngcf.core.arrays import Array, offsets_of
+from ra_ngcf.core.sparse import of_parts
 
 PRIVATE_VISITS = 3
 MICROSECONDS_A_DAY = 86_400 * 10**6
@@ -63,8 +64,8 @@ class Histories:
             offsets = np.concatenate([[0], where.cumsum()])[offsets].astype(np.int32)
             items, values = items[where], values[where]
         # Copied where Arrow holds them, since kernels are compiled for arrays that can be written.
-        owned = tuple(array if array.flags.writeable else array.copy() for array in (values, items, offsets))
-        return sparse.csr_array(owned, (len(self), self.item_count))
+        offsets, items, values = (each if each.flags.writeable else each.copy() for each in (offsets, items, values))
+        return of_parts(offsets, items, values, self.item_count)
 
     @cached_property
     def positive(self) -> Array:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ra_ngcf.core.arrays import Array, offsets_of
 from ra_ngcf.core.kernels import product_at
-from ra_ngcf.core.sparse import from_lists, ones, rows_of, thinned
+from ra_ngcf.core.sparse import from_lists, of_parts, ones, rows_of, thinned
 from ra_ngcf.core.top_k import ItemFilter, best_of_product
 from ra_ngcf.data.histories import Histories
 from ra_ngcf.data.user_batch import UserBatch, once_per_batch
@@ -52,11 +52,11 @@ class UserKnn(Model):
     @once_per_batch
     def votes(self, users: UserBatch) -> list[sparse.csr_array]:
         """[users, items] of the sum of the neighbours' votes, and of the largest one."""
-        table, shape = users.histories.table, (len(users), len(users.catalog))
+        table = users.histories.table
         lists = table["peer_items"].combine_chunks()
         items, offsets = np.array(lists.flatten()), offsets_of(lists)
         columns = [table[name].combine_chunks().flatten() for name in ("peer_votes", "peer_largest_votes")]
-        return [sparse.csr_array((np.array(votes), items, offsets), shape) for votes in columns]
+        return [of_parts(offsets, items, np.array(votes), len(users.catalog)) for votes in columns]
 
 
 def frequencies(likes: Histories) -> sparse.csr_array:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ra_ngcf.core import kernels
 from ra_ngcf.core.arrays import Array
-from ra_ngcf.core.sparse import only, parts, rows_of
+from ra_ngcf.core.sparse import of_parts, only, parts, rows_of
 from ra_ngcf.data.items import ItemCatalog
 from ra_ngcf.data.user_batch import UserBatch
 from ra_ngcf.models.base import Models
@@ -49,7 +49,7 @@ class Explainer:
         if barred is not None and barred.nnz and liked.nnz:
             may_be_named &= barred[rows_of(liked.indptr), liked.indices] == 0
         visits, related = only(liked, may_be_named), self.models[ItemKnn].related
-        unweighted = sparse.csr_array((np.ones_like(visits.data), visits.indices, visits.indptr), visits.shape)
+        unweighted = of_parts(visits.indptr, visits.indices, np.ones_like(visits.data), visits.shape[1])
         similar = kernels.product_at(unweighted, related, items).sources
         similar[(self._chains[similar] == self._chains[items]) & (self._chains[items] >= 0)] = -1
         similar[kernels.of_unlike_kinds(self._wide_kinds, similar, items)] = -1  # as a cinema and a grocer's next door

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ra_ngcf.core import earth, kernels, top_k
-from ra_ngcf.core.sparse import parts
+from ra_ngcf.core.sparse import of_parts, parts
 from ra_ngcf.core.top_k import ItemFilter
 from ra_ngcf.core.vector_index import VectorIndex, cells_of
 
@@ -102,3 +102,17 @@ def test_a_tenth_of_the_cells_hold_the_best_items_where_vectors_cluster():
     anything, bias = ItemFilter.of(sparse.csr_array((50, 20_000))), np.zeros(20_000, np.float32)
     found = VectorIndex.of(items, bias, cells_of(items)).best(users, anything, 20, 2000)[0]
     assert (found == by_sorting(users @ items.T, np.ones((50, 20_000), bool), 20)).mean() > 0.99
+
+
+@given(st.integers(0, 1000), st.integers(0, 3))
+def test_matrices_made_of_parts_are_sound_and_share_nothing(seed, rows):
+    random = np.random.default_rng(seed)
+    dense = random.integers(0, 2, (2, rows, 6)).astype(np.float32)
+    in_order, backwards = (sparse.csr_array(each) for each in dense)
+    first = of_parts(in_order.indptr.astype(np.int64), in_order.indices, in_order.data, 6)
+    assert first.has_sorted_indices
+    second = of_parts(backwards.indptr, 5 - backwards.indices, backwards.data, 6)
+    assert second.has_sorted_indices == (dense[1].sum(axis=1) < 2).all()
+    for matrix in (first, second):
+        matrix.check_format()
+    assert np.array_equal((first + second).toarray(), dense[0] + dense[1, :, ::-1])
