@@ -54,9 +54,7 @@ def thinned(matrix: sparse.csr_array, limit: int) -> sparse.csr_array:
     if matrix.nnz <= limit or (sizes := np.diff(matrix.indptr).astype(np.int64)).max() <= limit:
         return matrix
     rows = rows_of(matrix.indptr)
-    kept = (np.arange(matrix.nnz) - matrix.indptr[rows]) * limit % sizes[rows] < limit
-    offsets = np.concatenate([[0], np.minimum(sizes, limit).cumsum()])
-    return of_parts(offsets, matrix.indices[kept], matrix.data[kept], matrix.shape[1])
+    return only(matrix, (np.arange(matrix.nnz) - matrix.indptr[rows]) * limit % sizes[rows] < limit)
 
 
 def from_lists(columns: Array, values: Array, width: int) -> sparse.csr_array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from ra_ngcf.core.arrays import Array, offsets_of
-from ra_ngcf.core.sparse import of_parts
+from ra_ngcf.core.sparse import of_parts, only
 
 PRIVATE_VISITS = 3
 MICROSECONDS_A_DAY = 86_400 * 10**6
@@ -60,12 +60,10 @@ class Histories:
         """[users, items] of one value for each visit (default 1), or for some of the visits."""
         items, offsets = self.field("item_index"), offsets_of(self._visits)
         values = np.ones(len(items), np.float32) if values is None else values.astype(np.float32, copy=False)
-        if where is not None and not where.all():
-            offsets = np.concatenate([[0], where.cumsum()])[offsets].astype(np.int32)
-            items, values = items[where], values[where]
         # Copied where Arrow holds them, since kernels are compiled for arrays that can be written.
         offsets, items, values = (each if each.flags.writeable else each.copy() for each in (offsets, items, values))
-        return of_parts(offsets, items, values, self.item_count)
+        matrix = of_parts(offsets, items, values, self.item_count)
+        return matrix if where is None else only(matrix, where)
 
     @cached_property
     def positive(self) -> Array:
